@@ -1,0 +1,54 @@
+"""Remove noise from speech, in files and live, on one CPU core."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from voxsift.engine.arrays import Decomposition as Decomposition
+    from voxsift.engine.arrays import decompose as decompose
+    from voxsift.engine.arrays import enhance as enhance
+    from voxsift.engine.learn import learn_noise as learn_noise
+    from voxsift.engine.learn import learn_voice as learn_voice
+    from voxsift.engine.stream import Stream as Stream
+    from voxsift.errors import VoxsiftError as VoxsiftError
+    from voxsift.jobs.file import enhance_file as enhance_file
+    from voxsift.methods.cepstral import Cepstral as Cepstral
+    from voxsift.methods.cepstral import SemiSupervised as SemiSupervised
+    from voxsift.methods.guided import Guided as Guided
+    from voxsift.methods.mmse_ggp import MmseGgp as MmseGgp
+    from voxsift.methods.nonparametric import Nonparametric as Nonparametric
+    from voxsift.methods.parametric import Parametric as Parametric
+    from voxsift.models.profile import Profile as Profile
+
+# Names load on first use, so that `voxsift --help` does not wait for Numba.
+_HOMES = {
+    "Cepstral": "methods.cepstral",
+    "Decomposition": "engine.arrays",
+    "Guided": "methods.guided",
+    "MmseGgp": "methods.mmse_ggp",
+    "Nonparametric": "methods.nonparametric",
+    "Parametric": "methods.parametric",
+    "Profile": "models.profile",
+    "SemiSupervised": "methods.cepstral",
+    "Stream": "engine.stream",
+    "VoxsiftError": "errors",
+    "decompose": "engine.arrays",
+    "enhance": "engine.arrays",
+    "enhance_file": "jobs.file",
+    "learn_noise": "engine.learn",
+    "learn_voice": "engine.learn",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

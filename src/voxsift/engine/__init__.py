@@ -1,0 +1,1 @@
+"""Runs a method over arrays, blocks and live streams."""

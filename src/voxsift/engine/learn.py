@@ -1,0 +1,110 @@
+"""Learning a profile from examples of any length."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+from typing import NamedTuple
+
+import numpy as np
+import soxr
+from numpy.typing import ArrayLike
+
+from voxsift.engine.options import resolve_method
+from voxsift.engine.samples import check_rate, columns, to_float
+from voxsift.errors import VoxsiftError
+from voxsift.methods.base import Method
+from voxsift.models.profile import Kind, Profile
+
+MIN_SECONDS = {"voice": 5.0, "noise": 0.5}
+CLIP_SECONDS = 5
+MAX_CLIPS = 120
+
+
+class Example(NamedTuple):
+    """One recording to learn from."""
+
+    name: str
+    rate: int
+    blocks: Iterable[np.ndarray]
+    """Consecutive float32 (samples, channels) blocks, of any lengths."""
+
+
+def learn_voice(
+    samples: ArrayLike | Sequence[ArrayLike], rate: int, *, method: str | Method | None = None
+) -> Profile:
+    """Learn one speaker from an array, or a list of arrays, of clean speech: best 30 s or more in all."""
+    return learn("voice", _examples(samples, rate), method)
+
+
+def learn_noise(
+    samples: ArrayLike | Sequence[ArrayLike], rate: int, *, method: str | Method | None = None
+) -> Profile:
+    """Learn a noise from an array, or a list of arrays, of that noise alone: best a few seconds or more."""
+    return learn("noise", _examples(samples, rate), method)
+
+
+def learn(kind: Kind, examples: Iterable[Example], method: str | Method | None = None) -> Profile:
+    """Learn a profile in constant memory: past `MAX_CLIPS` clips, from a seeded, even sample of them."""
+    chosen = resolve_method(method)
+    if kind not in chosen.learns:
+        raise VoxsiftError(f"the method {chosen.name!r} does not use a {kind} profile")
+    kept: list[tuple[np.ndarray, int]] = []
+    silent = []
+    random = np.random.default_rng(0)
+    seen, seconds = 0, 0.0
+    for example in examples:
+        rate = chosen.learning_rate(check_rate(example.rate))
+        before = seen
+        for channels in _clips(example):
+            seconds += max(map(len, channels), default=0) / example.rate
+            for clip in channels:
+                slot = seen if seen < MAX_CLIPS else int(random.integers(seen + 1))
+                if slot < MAX_CLIPS:
+                    kept[slot : slot + 1] = [(soxr.resample(clip, example.rate, rate), rate)]
+                seen += 1
+        if seen == before:
+            silent.append(example.name)
+    if seconds < MIN_SECONDS[kind]:
+        found = f"there is only {seconds:.2f} s" if seconds else "there is only silence"
+        raise VoxsiftError(f"learning a {kind} needs at least {MIN_SECONDS[kind]:g} s of sound, and {found}")
+    for name in silent:
+        warnings.warn(f"{name} is silent and was skipped", stacklevel=3)
+    rate = max(own for _, own in kept)
+    clips = [clip if own == rate else soxr.resample(clip, own, rate) for clip, own in kept]
+    arrays = chosen.learn(kind, clips, rate)
+    return Profile(kind, chosen.name, rate, round(seconds, 3), arrays, asdict(chosen))
+
+
+def _examples(samples: ArrayLike | Sequence[ArrayLike], rate: int) -> Iterator[Example]:
+    several = isinstance(samples, list | tuple) and all(np.ndim(item) for item in samples[:1])
+    for number, item in enumerate(samples if several else [samples], 1):  # type: ignore[arg-type]
+        signal, step = columns(np.asarray(item)), check_rate(rate)
+        blocks = (to_float(signal[start : start + step]) for start in range(0, len(signal), step))
+        yield Example(f"example {number}", step, blocks)
+
+
+def _clips(example: Example) -> Iterator[list[np.ndarray]]:
+    """Each stretch of `CLIP_SECONDS`, as one mono clip per channel that is not silent."""
+    length = CLIP_SECONDS * example.rate
+    held: list[np.ndarray] = []
+    for block in example.blocks:
+        held.append(block)
+        if sum(map(len, held)) >= length:
+            joined = np.concatenate(held)
+            whole = len(joined) // length * length
+            yield from (_sounding(joined[at : at + length], example.rate) for at in range(0, whole, length))
+            held = [joined[whole:]]
+    if held:
+        yield _sounding(np.concatenate(held), example.rate)
+
+
+def _sounding(stretch: np.ndarray, rate: int) -> list[np.ndarray]:
+    """Each channel without its stretches of digital silence, where a tenth of a second is left."""
+    clips = []
+    step = rate // 100
+    for channel in np.nan_to_num(stretch.T, nan=0, posinf=0, neginf=0):
+        cells = channel[: len(channel) // step * step].reshape(-1, step)
+        moving = np.ptp(cells, axis=1) > 1e-15
+        if moving.sum() >= 10:
+            clips.append(np.ascontiguousarray(channel if moving.all() else cells[moving].ravel()))
+    return clips

@@ -1,0 +1,106 @@
+"""The options that every way of cleaning takes, checked once."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Literal, TypedDict
+
+from voxsift.errors import VoxsiftError
+from voxsift.methods import DEFAULT, method_class
+from voxsift.methods.base import Method
+from voxsift.models.profile import Kind, Profile
+
+MIN_LATENCY_MS = 2
+ASR_MAX_REDUCTION_DB = 12.0
+
+ProfileSource = Profile | str | os.PathLike[str]
+Preset = Literal["listen", "asr"]
+
+
+class Keywords(TypedDict, total=False):
+    """The keyword arguments of `enhance`, `enhance_file`, `decompose` and `Stream`."""
+
+    method: str | Method | None
+    voice: ProfileSource | None
+    noise: ProfileSource | Sequence[ProfileSource] | None
+    max_reduction_db: float | None
+    latency_ms: float | None
+    preset: Preset
+    link_channels: bool
+
+
+@dataclass(frozen=True)
+class Options:
+    """Checked options, with every default filled in. Hashable and picklable."""
+
+    method: Method
+    voice: Profile | None
+    noise: tuple[Profile, ...]
+    max_reduction_db: float
+    latency_ms: float | None
+    link_channels: bool
+
+
+def resolve(
+    *,
+    method: str | Method | None = None,
+    voice: ProfileSource | None = None,
+    noise: ProfileSource | Sequence[ProfileSource] | None = None,
+    max_reduction_db: float | None = None,
+    latency_ms: float | None = None,
+    preset: Preset = "listen",
+    link_channels: bool = False,
+) -> Options:
+    """Check the caller's keywords; `enhance` says what they mean."""
+    given = [] if noise is None else noise if isinstance(noise, list | tuple) else [noise]
+    noises = tuple(_profile(source, "noise") for source in given)
+    voices = () if voice is None else (_profile(voice, "voice"),)
+    profiles = voices + noises
+    if method is None and profiles:
+        method = method_class(profiles[0].method)(**profiles[0].settings)
+    chosen = resolve_method(method)
+    for profile in profiles:
+        if profile.method != chosen.name:
+            raise VoxsiftError(
+                f"the {profile.kind} profile was learned for the method {profile.method!r},"
+                f" and {chosen.name!r} cannot use it"
+            )
+    if preset not in ("listen", "asr"):
+        raise VoxsiftError(f"unknown preset {preset!r}; choose listen or asr")
+    if max_reduction_db is None:
+        max_reduction_db = ASR_MAX_REDUCTION_DB if preset == "asr" else chosen.max_reduction_db
+    if latency_ms is not None and not (isinstance(latency_ms, Real) and latency_ms >= MIN_LATENCY_MS):
+        raise VoxsiftError(f"the latency must be {MIN_LATENCY_MS} ms or more, not {latency_ms!r}")
+    return Options(
+        chosen,
+        voices[0] if voices else None,
+        noises,
+        check_reduction(max_reduction_db),
+        None if latency_ms is None else min(float(latency_ms), 1e6),
+        bool(link_channels),
+    )
+
+
+def resolve_method(method: str | Method | None) -> Method:
+    """The settings object that `method=` stands for."""
+    return method if isinstance(method, Method) else method_class(DEFAULT if method is None else method)()
+
+
+def check_reduction(decibels: float) -> float:
+    if not (isinstance(decibels, Real) and decibels >= 0):
+        raise VoxsiftError(f"the maximum reduction must be 0 dB or more, not {decibels!r}")
+    return float(decibels)
+
+
+def _profile(source: object, kind: Kind) -> Profile:
+    profile = Profile.load(source) if isinstance(source, str | os.PathLike) else source
+    if not isinstance(profile, Profile):
+        raise VoxsiftError(
+            f"{kind}= takes a Profile or its path, not {type(source).__name__}; make one with learn_{kind}"
+        )
+    if profile.kind != kind:
+        raise VoxsiftError(f"a {profile.kind} profile was given as the {kind}")
+    return profile

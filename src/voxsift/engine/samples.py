@@ -1,0 +1,69 @@
+"""The boundary: callers' arrays become float32 (samples, channels), and go back."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from voxsift.errors import VoxsiftError
+
+MIN_RATE, MAX_RATE, MAX_CHANNELS = 8000, 384000, 64
+
+
+def check_rate(rate: Any) -> int:
+    """`rate` as an int, if it is a whole number of Hz within the limits."""
+    if not isinstance(rate, Real) or not MIN_RATE <= float(rate) <= MAX_RATE or float(rate) % 1:
+        raise VoxsiftError(
+            f"the sample rate must be a whole number from {MIN_RATE} to {MAX_RATE} Hz (8-384 kHz), not {rate}"
+        )
+    return int(float(rate))
+
+
+def check_channels(channels: Any) -> int:
+    if not isinstance(channels, int | np.integer) or not 1 <= channels <= MAX_CHANNELS:
+        raise VoxsiftError(f"there must be 1 to {MAX_CHANNELS} channels, not {channels}")
+    return int(channels)
+
+
+def columns(samples: np.ndarray) -> np.ndarray:
+    """A (samples, channels) view of `samples`, if they can be audio."""
+    if samples.dtype.kind not in "fiu":
+        raise VoxsiftError(f"samples must be real numbers, floating-point or integer, not {samples.dtype}")
+    if samples.ndim == 1:
+        return samples[:, None]
+    if samples.ndim != 2:
+        raise VoxsiftError(f"audio has the shape (samples,) or (samples, channels), not {samples.shape}")
+    if samples.shape[1] > MAX_CHANNELS >= samples.shape[0]:
+        raise VoxsiftError(
+            f"the shape {samples.shape} means {samples.shape[1]} channels, and the limit is {MAX_CHANNELS};"
+            " if it is (channels, samples), transpose it: samples.T"
+        )
+    check_channels(samples.shape[1])
+    return samples
+
+
+def to_float(samples: np.ndarray) -> np.ndarray:
+    """`samples` as float32. Integers are scaled so that full scale is 1."""
+    if samples.dtype == np.float32:
+        return samples
+    if samples.dtype.kind == "f":
+        with np.errstate(over="ignore", invalid="ignore"):
+            return samples.astype(np.float32)
+    scale, middle = _integer_scale(samples.dtype)
+    return (samples.astype(np.float32) - np.float32(middle)) * np.float32(1 / scale)
+
+
+def from_float(samples: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """The inverse of `to_float`. Integers saturate."""
+    if dtype.kind == "f":
+        return samples.astype(dtype, copy=False)
+    scale, middle = _integer_scale(dtype)
+    scaled = np.rint(np.multiply(samples, scale, dtype=np.float32 if dtype.itemsize <= 2 else np.float64))
+    scaled += middle
+    top = middle + scale - max(1, scale * 2.0**-52)  # the largest float that the type holds
+    return np.minimum(np.maximum(scaled, middle - scale, out=scaled), top, out=scaled).astype(dtype)
+
+
+def _integer_scale(dtype: np.dtype) -> tuple[float, float]:
+    scale = 2.0 ** (8 * dtype.itemsize - 1)
+    return scale, scale if dtype.kind == "u" else 0.0

@@ -1,0 +1,78 @@
+"""Cleaning live audio, block by block, at a fixed delay."""
+
+from typing import Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from voxsift.engine.cleaner import Cleaner, gain_floor
+from voxsift.engine.options import Keywords, check_reduction, resolve
+from voxsift.engine.samples import columns, from_float, to_float
+from voxsift.errors import VoxsiftError
+
+
+class Stream:
+    """A running denoiser: n samples in, n samples out, `latency` samples late.
+
+    It takes the options of `enhance`. It is compiled and warm once constructed, so `process` can be called
+    from an audio callback. `max_reduction_db` and `bypass` may be set from any thread, and fade in.
+    """
+
+    def __init__(self, rate: int, channels: int = 1, **options: Unpack[Keywords]) -> None:
+        self.rate = rate
+        self.channels = channels
+        self.bypass = False
+        """While true the output is the input, at the same delay. The noise is still followed."""
+        self._options = resolve(**options)
+        self.max_reduction_db = self._options.max_reduction_db
+        self.reset()
+        rehearsal = np.random.default_rng(0).standard_normal((2 * self._cleaner.framing.size, channels))
+        self.process(rehearsal)
+        self.reset()
+
+    @property
+    def latency(self) -> int:
+        """The delay from input to output, in samples, whatever the block size."""
+        return self._cleaner.framing.latency
+
+    @property
+    def max_reduction_db(self) -> float:
+        """How far any frequency may be turned down."""
+        return self._max_reduction_db
+
+    @max_reduction_db.setter
+    def max_reduction_db(self, decibels: float) -> None:
+        self._max_reduction_db = check_reduction(decibels)
+
+    @property
+    def speech_probability(self) -> float:
+        """From 0 to 1: how likely it is that the latest frame holds speech, in any channel."""
+        return max(channel.speech_probability for channel in self._cleaner.channels)
+
+    def process(self, block: ArrayLike) -> np.ndarray:
+        """Clean a block of any length, (samples,) or (samples, channels), keeping its shape and dtype."""
+        block = np.asarray(block)
+        signal = columns(block)
+        if signal.shape[1] != self.channels and block.size:
+            raise VoxsiftError(
+                f"this stream takes blocks of shape (samples, {self.channels}), not {block.shape}"
+            )
+        if not block.size:
+            return block.copy()
+        self._layout = block.shape[1:], block.dtype
+        self._cleaner.floor = 1.0 if self.bypass else gain_floor(self._max_reduction_db)
+        ready = np.concatenate((self._ready, self._cleaner.process(to_float(signal))))
+        self._ready = ready[len(block) :]
+        return from_float(ready[: len(block)], block.dtype).reshape(block.shape)
+
+    def flush(self) -> np.ndarray:
+        """Return the last `latency` samples, shaped like the latest block, by feeding that much silence."""
+        shape, dtype = self._layout
+        return self.process(from_float(np.zeros((self.latency, *shape), np.float32), dtype))
+
+    def reset(self) -> None:
+        """Forget all audio so far. `max_reduction_db` and `bypass` stay as they are."""
+        self._cleaner = Cleaner(self.rate, self.channels, self._options, causal=True)
+        self._ready = np.zeros((self.latency, self.channels), np.float32)
+        shape = () if self.channels == 1 else (self.channels,)
+        self._layout: tuple[tuple[int, ...], np.dtype] = shape, np.dtype(np.float32)

@@ -1,0 +1,24 @@
+"""How every kernel is compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+# Sums may be reordered, so that they vectorise; NaN and infinity keep their meaning.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz"}}
+
+
+def kernel(function: _F) -> _F:
+    """Compile `function` on first use, with the GIL released, and keep the machine code on disk."""
+    try:
+        return cast(_F, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # Numba found no folder that it may write to
+        return cast(_F, numba.njit(**_OPTIONS)(function))
+
+
+def inner(function: _F) -> _F:
+    """Like `kernel`, for a function that only kernels call: it compiles sooner, and is cached with them."""
+    return cast(_F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))

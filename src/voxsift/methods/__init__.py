@@ -1,0 +1,28 @@
+"""The methods: spectra in, gains out. Each is registered here by name and imported when asked for."""
+
+from __future__ import annotations
+
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+from voxsift.errors import VoxsiftError
+
+if TYPE_CHECKING:
+    from voxsift.methods.base import Method
+
+DEFAULT = "guided"
+METHODS = {
+    "guided": "guided:Guided",
+    "parametric": "parametric:Parametric",
+    "nonparametric": "nonparametric:Nonparametric",
+    "mmse-ggp": "mmse_ggp:MmseGgp",
+    "cepstral": "cepstral:Cepstral",
+    "semi-supervised": "cepstral:SemiSupervised",
+}
+
+
+def method_class(name: str) -> type[Method]:
+    """The settings class of the method called `name`."""
+    if not isinstance(name, str) or name not in METHODS:
+        raise VoxsiftError(f"unknown method {name!r}; choose from {', '.join(METHODS)}")
+    return resolve_name(f"{__name__}.{METHODS[name]}")

@@ -1,0 +1,87 @@
+"""What a method is: frozen settings, which make a shared model, which starts one filter per channel."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from voxsift.frames.framing import Framing
+from voxsift.models.profile import Kind, Profile
+
+
+class Parts(NamedTuple):
+    """A filter's account of some frames, one row each. Only `gains` is needed unless detail was asked for."""
+
+    gains: np.ndarray
+    """(frames, bins), float32 or complex64: what each bin is multiplied by."""
+    speech: np.ndarray | None = None
+    """(frames, bins): the model's speech magnitudes, at the input's level."""
+    noise: np.ndarray | None = None
+    """(frames, bins): the model's noise magnitudes, at the input's level."""
+    activations: np.ndarray | None = None
+    """(frames, entries): the speech entries' weights, then the noise entries'."""
+    mfcc: np.ndarray | None = None
+    """(frames, coefficients): the enhanced features, from a method that models them."""
+
+
+class Filter(ABC):
+    """The state of one channel. Its answers never depend on how frames are grouped into calls."""
+
+    speech_probability: float | None = None
+    """For the latest frame, if the method has its own estimate."""
+
+    @abstractmethod
+    def process(self, spectra: np.ndarray) -> Parts | None:
+        """Take complex64 `spectra`, (frames >= 1, bins), and leave them unchanged.
+
+        A causal filter answers for exactly those frames. Any other answers, in order, for as many of the
+        frames so far as it can, and holds back a bounded number.
+        """
+
+    def finish(self) -> Parts | None:
+        """Answer for the frames held back. The signal has ended."""
+        return None
+
+
+Model = Callable[[bool], Filter]
+"""Immutable, and shared by channels and streams. `model(detail)` starts a filter."""
+
+
+@dataclass(frozen=True)
+class Method(ABC):
+    """The settings of one way to clean speech."""
+
+    name: ClassVar[str]
+    learns: ClassVar[tuple[Kind, ...]] = ("voice", "noise")
+    """The kinds of profile that it can learn and use."""
+    max_reduction_db: ClassVar[float] = float("inf")
+    """The limit when the caller sets none."""
+
+    @abstractmethod
+    def framing(self, rate: int, latency_ms: float | None) -> Framing:
+        """The method's own frames, with a shorter hop if `latency_ms` demands it."""
+
+    @abstractmethod
+    def model(
+        self, framing: Framing, *, causal: bool, voice: Profile | None, noise: tuple[Profile, ...]
+    ) -> Model:
+        """Lay the profiles, or the bundled general ones, on the bins of `framing`.
+
+        The profiles are known to be this method's, and of the right kind.
+        """
+
+    def learning_rate(self, rate: int) -> int:
+        """The sample rate at which to learn from examples recorded at `rate`."""
+        return min(rate, 16000)
+
+    def learn(self, kind: Kind, clips: Sequence[np.ndarray], rate: int) -> dict[str, np.ndarray]:
+        """The arrays of a profile, from mono float32 `clips`, none silent. The same clips give the same."""
+        raise NotImplementedError
+
+    def envelopes(self, profile: Profile) -> tuple[np.ndarray, np.ndarray]:
+        """A profile's entries for display: frequencies in Hz, (bins,), and magnitudes, (entries, bins)."""
+        raise NotImplementedError

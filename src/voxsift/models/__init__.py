@@ -1,0 +1,1 @@
+"""The mathematics that methods share, and the profiles that hold what it learns."""
