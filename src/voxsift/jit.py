@@ -20,5 +20,8 @@ def kernel(function: _F) -> _F:
 
 
 def inner(function: _F) -> _F:
-    """Like `kernel`, for a function that only kernels call: it compiles sooner, and is cached with them."""
-    return cast(_F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    """Like `kernel`, for a function that only kernels call: it compiles sooner, and is cached with them.
+
+    It may not allocate or return an array, and in exchange counts no references.
+    """
+    return cast(_F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, **_OPTIONS)(function))

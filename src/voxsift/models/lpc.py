@@ -51,7 +51,7 @@ def from_lsf(lsf: np.ndarray) -> np.ndarray:
     return ar
 
 
-def ar_envelopes(ar: np.ndarray, frequencies: np.ndarray, rate: int) -> np.ndarray:
+def ar_envelopes(ar: np.ndarray, frequencies: np.ndarray, rate: float) -> np.ndarray:
     """Power envelopes, (rows, frequencies): 1 / |sum_p a(p) exp(-2j pi p frequency / rate)|^2.
 
     Equation 15 of the parametric paper, on any grid.

@@ -73,6 +73,20 @@ def tanh(x: Any) -> Any:
     return np.float32(2) / (np.float32(1) + exp(np.float32(-2) * x)) - np.float32(1)
 
 
+@intrinsic
+def copy_lanes(typing: Any, source: Any, start: Any, target: Any, at: Any) -> Any:
+    """target[at : at + WIDTH] = source[start : start + WIDTH], unchecked."""
+
+    def build(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list[ir.Value]) -> None:
+        def pointer(i: int) -> ir.Value:
+            array = context.make_array(signature.args[i])(context, builder, arguments[i])
+            return builder.bitcast(builder.gep(array.data, [arguments[i + 1]]), ir.VectorType(_FLOAT, WIDTH).as_pointer())
+
+        builder.store(builder.load(pointer(0), align=4), pointer(2), align=4)
+
+    return types.void(source, types.intp, target, types.intp), build
+
+
 def _tile(rows: int, vectors: int) -> Callable[..., None]:
     """An intrinsic that adds one tile of a product, `rows` by `vectors * LANES`, summing in registers."""
 

@@ -1,0 +1,78 @@
+"""The default method: the papers' factorisation and Wiener filter, guided by a small network."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from voxsift.errors import VoxsiftError
+from voxsift.frames.framing import Framing
+from voxsift.methods.base import Method, Model
+from voxsift.methods.guided.cells import CENTRES_HZ, RATE, frames_for, stride_of
+from voxsift.methods.guided.dictionaries import lay_out, learn_noise_arrays, learn_voice_arrays, voice_envelopes
+from voxsift.methods.guided.features import LOG_SCALE
+from voxsift.methods.guided.filter import GuidedFilter
+from voxsift.methods.guided.gains import FOLLOW, B
+from voxsift.methods.guided.network import AHEAD, LOW_DELAY, OUTPUTS, STANDARD, select_weights
+from voxsift.models.profile import BUNDLED, Kind, Profile
+
+
+@dataclass(frozen=True)
+class Guided(Method):
+    """Settings of `guided`. Switching a stage off is for study: each default is the best measured."""
+
+    adapt: bool = True
+    """Learn noise entries from the recording as it plays."""
+    factorise: bool = True
+    """Without the factorisation the network works alone, and profiles cannot be used."""
+    guide: bool = True
+    """Without the network the gain is the plain Wiener filter of the factorisation."""
+    weights: str = ""
+    """The path of weights that you trained, in place of the bundled ones."""
+
+    name = "guided"
+
+    def __post_init__(self) -> None:
+        if not (self.factorise or self.guide):
+            raise VoxsiftError("guided needs at least one of factorise and guide")
+
+    def framing(self, rate: int, latency_ms: float | None) -> Framing:
+        return frames_for(rate, latency_ms)
+
+    def model(self, framing: Framing, *, causal: bool, voice: Profile | None, noise: tuple[Profile, ...]) -> Model:
+        if (voice or noise) and not self.factorise:
+            raise VoxsiftError("with factorise off, guided cannot use a profile")
+        stride = stride_of(framing)
+        mode = LOW_DELAY if stride > 1 else STANDARD if causal else AHEAD
+        path = Path(self.weights) if self.weights else BUNDLED / "guided.safetensors"
+        try:
+            arrays = safetensors.numpy.load_file(path)
+            weights = select_weights(arrays, mode, stride)
+        except (OSError, KeyError, safetensors.SafetensorError) as error:
+            raise VoxsiftError(f"{path}: not weights for guided ({error})") from None
+        if not self.guide:
+            weights.head[:] = 0
+            weights.head[-1, B::OUTPUTS] = 1 / LOG_SCALE - 1
+            weights.head[-1, FOLLOW::OUTPUTS] = -(mode == LOW_DELAY)
+        dictionaries = lay_out(framing.rate, arrays, voice.arrays if voice else None, [p.arrays for p in noise])
+        return partial(
+            GuidedFilter,
+            framing=framing,
+            dictionaries=dictionaries,
+            weights=weights,
+            ahead=mode == AHEAD,
+            factorise=self.factorise,
+            adapt=self.adapt,
+        )
+
+    def learning_rate(self, rate: int) -> int:
+        return RATE
+
+    def learn(self, kind: Kind, clips: Sequence[np.ndarray], rate: int) -> dict[str, np.ndarray]:
+        return learn_voice_arrays(clips) if kind == "voice" else learn_noise_arrays(clips)
+
+    def envelopes(self, profile: Profile) -> tuple[np.ndarray, np.ndarray]:
+        return CENTRES_HZ, voice_envelopes(profile.arrays) if profile.kind == "voice" else profile.arrays["entries"]

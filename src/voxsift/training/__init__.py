@@ -1,0 +1,1 @@
+"""Making the bundled models, or your own, from folders of speech and noise."""

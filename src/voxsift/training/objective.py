@@ -1,0 +1,77 @@
+"""From the network's outputs to cleaned samples, differentiably, and how far those are from the speech."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from voxsift.frames.framing import Framing
+from voxsift.methods.guided.cells import BINS, CELL_OF_BIN, FINE, POOLING, stride_of
+from voxsift.methods.guided.features import LOG_ODDS, phase_turn
+from voxsift.methods.guided.network import AHEAD, LOW_DELAY
+from voxsift.training.lanes import Batch
+
+_SIZE = 512
+
+
+def clean_spectra(outputs: Tensor, batch: Batch, mode: int, framing: Framing) -> tuple[Tensor, Tensor]:
+    """The twin of `voxsift.methods.guided.gains`: cleaned spectra, (lanes, frames, BINS), and each step's
+    real gains, (lanes, steps, CELLS)."""
+    steps, stride, device = len(outputs), stride_of(framing), outputs.device
+    a, b, *rest = outputs.permute(3, 1, 0, 2).contiguous()
+    odds = a + (1 + b) * batch.features[:steps, :, :, LOG_ODDS].transpose(0, 1)
+    gains = frame_gains = torch.sigmoid(odds)
+    now = batch.spectra[:, 1 : 1 + steps * stride]
+    taps = [torch.tanh(output[..., :FINE]) for output in rest[: {LOW_DELAY: 1, AHEAD: 5}.get(mode, 3)]]
+    twist = taps[0].repeat_interleave(stride, dim=1) if stride > 1 else taps[0]
+    fine = now[..., :FINE] * torch.complex(torch.ones_like(twist), twist)
+    if mode == LOW_DELAY:
+        power = ((now.real**2 + now.imag**2) @ torch.tensor(POOLING, device=device)).unflatten(1, (steps, stride))
+        change = (0.5 * torch.log(power / batch.magnitudes[:, :, None] ** 2 + 0.01)).clamp_(max=3)
+        age = torch.arange(stride, device=device)[:, None] / stride
+        frame_gains = torch.sigmoid(odds[:, :, None] + (1 + rest[1][:, :, None]) * change + rest[2][:, :, None] * age)
+        frame_gains = frame_gains.flatten(1, 2)
+    else:
+        turn = torch.tensor(phase_turn(framing)[:FINE], dtype=torch.complex64, device=device)
+        fine = fine + torch.complex(taps[1], taps[2]) * (batch.spectra[:, :steps, :FINE] * turn)
+        if mode == AHEAD:
+            fine = fine + torch.complex(taps[3], taps[4]) * (batch.spectra[:, 2 : 2 + steps, :FINE] * turn.conj())
+    spread = torch.tensor(CELL_OF_BIN[FINE:], device=device)
+    per_bin = torch.cat([frame_gains[..., :FINE], frame_gains @ _one_hot(spread, frame_gains)], dim=-1)
+    unscaled = torch.view_as_real(torch.cat([fine, now[..., FINE:BINS]], dim=-1))
+    return torch.complex(unscaled[..., 0] * per_bin, unscaled[..., 1] * per_bin), gains
+
+
+def overlap_add(spectra: Tensor, framing: Framing) -> Tensor:
+    """(lanes, samples), from the first sample of the first frame's newest hop."""
+    hop = framing.hop
+    ends = torch.fft.irfft(spectra)[..., -2 * hop :] * torch.tensor(framing.synthesis_window, device=spectra.device)
+    return (ends[:, :-1, hop:] + ends[:, 1:, :hop]).flatten(1)
+
+
+def distortion(cleaned: Tensor, clean: Tensor, snr_weight: float) -> Tensor:
+    """The squared error of spectra compressed by 0.3, 70% magnitude and 30% complex, plus `snr_weight`
+    times the error's level in dB."""
+    clean = clean[:, : cleaned.shape[1]]
+    (ours, real, imag), (theirs, true_real, true_imag) = _compressed(cleaned), _compressed(clean)
+    complex_error = (real - true_real).square().mean() + (imag - true_imag).square().mean()
+    error_db = 10 * torch.log10((cleaned - clean).square().mean(dim=1) + 1e-3)
+    return 0.7 * (ours - theirs).square().mean() + 0.3 * complex_error + snr_weight * error_db.mean()
+
+
+def presence_error(log_odds: Tensor, clean: Tensor) -> Tensor:
+    """Cross-entropy against whether each step's speech is within 25 dB of its usual level."""
+    power = functional.avg_pool1d(clean.square().unflatten(1, (len(log_odds), -1)).mean(dim=2), 3, 1, 1)
+    return functional.binary_cross_entropy_with_logits(log_odds.T, (power > 10**-2.5).float())
+
+
+def _one_hot(cells: Tensor, like: Tensor) -> Tensor:
+    return functional.one_hot(cells, like.shape[-1]).T.to(like.dtype)
+
+
+def _compressed(samples: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    window = torch.hann_window(_SIZE, device=samples.device)
+    frames = functional.pad(samples, (_SIZE // 4, _SIZE // 2)).unfold(1, _SIZE, _SIZE // 2) * (window / window.norm())
+    real, imag = torch.view_as_real(torch.fft.rfft(frames)).permute(3, 0, 1, 2).contiguous()
+    log_power = torch.log(real * real + imag * imag + 1e-7)
+    scale = torch.exp(-0.35 * log_power)
+    return torch.exp(0.15 * log_power), real * scale, imag * scale
