@@ -59,7 +59,7 @@ def resolve(
     noises = tuple(_profile(source, "noise") for source in given)
     voices = () if voice is None else (_profile(voice, "voice"),)
     profiles = voices + noises
-    if method is None and profiles:
+    if profiles and method in (None, profiles[0].method):
         method = method_class(profiles[0].method)(**profiles[0].settings)
     chosen = resolve_method(method)
     for profile in profiles:

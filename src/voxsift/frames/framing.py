@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from voxsift.errors import VoxsiftError
+
 
 @dataclass(frozen=True)
 class Framing:
@@ -59,6 +61,8 @@ def longest_hop(rate: int, latency_ms: float) -> int:
 def half_overlapped(rate: int, frame_ms: float, latency_ms: float | None, *, taper: float = 0.5) -> Framing:
     """Frames of `frame_ms` that overlap by half, or by more where `latency_ms` demands it."""
     half = round(frame_ms * rate / 2000)
+    if not 8 <= half <= rate:
+        raise VoxsiftError(f"frames must be from 2 ms to 2 s long, not {frame_ms} ms")
     hop = half if latency_ms is None else min(half, longest_hop(rate, latency_ms))
     return Framing(rate, 2 * half, hop, taper)
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from dataclasses import dataclass, fields
+from typing import ClassVar, Literal, NamedTuple, get_args, get_origin, get_type_hints
 
 import numpy as np
 
+from voxsift.errors import VoxsiftError
 from voxsift.frames.framing import Framing
 from voxsift.models.profile import Kind, Profile
 
@@ -60,6 +61,40 @@ class Method(ABC):
     """The kinds of profile that it can learn and use."""
     max_reduction_db: ClassVar[float] = float("inf")
     """The limit when the caller sets none."""
+
+    may_be_zero: ClassVar[tuple[str, ...]] = ()
+    """Numeric settings must be positive, except these."""
+
+    def __post_init__(self) -> None:
+        hints = get_type_hints(type(self))
+        for field in fields(self):
+            value, hint = getattr(self, field.name), hints[field.name]
+            if isinstance(value, np.generic):
+                object.__setattr__(self, field.name, value := value.item())
+            if get_origin(hint) is Literal:
+                fits, wanted = value in get_args(hint), " or ".join(map(repr, get_args(hint)))
+            elif hint in (int, float):
+                zero = field.name in self.may_be_zero
+                fits = type(value) in (int, hint) and (0 < value < 1e9 or (zero and value == 0))
+                wanted = f"a {'whole ' * (hint is int)}number{', 0 or more' if zero else ' above 0'}"
+            else:
+                fits, wanted = isinstance(value, hint), f"a {hint.__name__}"
+            if not fits:
+                raise VoxsiftError(f"the setting {field.name} of {self.name} must be {wanted}, not {value!r}")
+
+    def checked(self, profile: Profile, *, built_in: Sequence[str] = (), sizes: Sequence[str] = ()) -> Profile:
+        """`profile`, unless it would override a setting that acts when learning.
+
+        The `built_in` settings must be the profile's own. The `sizes` may also be left at their defaults.
+        """
+        for name in (*built_in, *sizes):
+            ours, theirs = getattr(self, name), profile.settings[name]
+            if ours != theirs and (name in built_in or ours != getattr(type(self), name)):
+                raise VoxsiftError(
+                    f"{name}={ours!r} acts when learning, and the {profile.kind} model in use has {theirs!r};"
+                    f" learn a {profile.kind} profile with that setting"
+                )
+        return profile
 
     @abstractmethod
     def framing(self, rate: int, latency_ms: float | None) -> Framing:

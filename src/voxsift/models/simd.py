@@ -150,6 +150,11 @@ def add_product(left: np.ndarray, stride: int, right: np.ndarray, out: np.ndarra
             _short_strip(left, stride, right, out, row, column)
 
 
+def padded(count: int) -> int:
+    """The least multiple of `WIDTH` that holds `count`."""
+    return -(-count // WIDTH) * WIDTH
+
+
 def aligned(array: np.ndarray) -> np.ndarray:
     """A float32 copy that starts on a cache line, so that no vector load straddles two."""
     memory = np.empty(array.size + 16, np.float32)

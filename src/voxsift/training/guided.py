@@ -43,6 +43,7 @@ def train(
     lanes: int = 16,
     learning_rate: float = 8e-3,
     snr_weight: float = 0.005,
+    loudness_weight: float = 0.025,
     check_every: int = 500,
     seed: int = 0,
     device: str = "cpu",
@@ -59,6 +60,7 @@ def train(
         lanes: Seconds of audio per update.
         learning_rate: Muon's, at its peak. Adam, for biases and heads, uses a third of it.
         snr_weight: The weight of the error in dB, beside the compressed spectral error.
+        loudness_weight: The weight of the audible difference in loudness.
         check_every: Steps between checkpoints, each scored on files that are set aside.
         seed: Decides the starting weights and every mixture.
         device: A PyTorch device, such as cuda.
@@ -95,13 +97,13 @@ def train(
             progress["mixtures"] += 1
             yield mixture
 
-    mixtures = supply()
+    mixtures, weights = supply(), (snr_weight, loudness_weight)
     rota = [Lanes(lanes, mode, latency, mixtures) for mode, latency in _ROTA]
     since = time.monotonic()
     for step in range(int(progress["step"]) + 1, steps + 1):
         rate = learning_rate * min(step / _WARM_UP_STEPS, 1, (1 - step / steps) / 0.7 + 0.01)
         network.zero_grad()
-        _loss(network, rota[step % len(rota)], snr_weight, device).backward()
+        _loss(network, rota[step % len(rota)], weights, device).backward()
         if torch.nn.utils.clip_grad_norm_(network.parameters(), 0.3).isfinite():
             for optimiser, share in zip(optimisers, (1, 1 / 3), strict=True):
                 optimiser.param_groups[0]["lr"] = rate * share
@@ -111,7 +113,7 @@ def train(
             continue
         checked = Lanes(lanes, STANDARD, None, map(held.__getitem__, itertools.count()))
         with torch.no_grad():
-            score = sum(_loss(average, checked, snr_weight, device).item() for _ in range(_CHECK_CHUNKS)) / _CHECK_CHUNKS
+            score = sum(_loss(average, checked, weights, device).item() for _ in range(_CHECK_CHUNKS)) / _CHECK_CHUNKS
         if score < progress["best"]:
             with atomic_path(out / "guided.safetensors") as temporary:
                 temporary.write_bytes(safetensors.numpy.save(average.module.export() | {"ar": general["ar"]}))  # type: ignore[operator]
@@ -122,14 +124,14 @@ def train(
         print(f"step {step}: held-out loss {score:.5f} after {progress['seconds'] / 60:.1f} min", flush=True)
 
 
-def _loss(network: torch.nn.Module, lanes: Lanes, snr_weight: float, device: str) -> torch.Tensor:
+def _loss(network: torch.nn.Module, lanes: Lanes, weights: tuple[float, float], device: str) -> torch.Tensor:
     batch = Batch(*(tensor.to(device) for tensor in lanes.advance()))
     memory = [state.to(device) for state in lanes.memory]
     outputs, presence, lanes.memory = network(batch.features, memory, lanes.mode, stride_of(lanes.framing))
     spectra, gains = clean_spectra(outputs, batch, lanes.mode, lanes.framing)
     lanes.adapt(gains)
     cleaned = overlap_add(spectra, lanes.framing)
-    return distortion(cleaned, batch.clean, snr_weight) + 0.005 * presence_error(presence, batch.clean)
+    return distortion(cleaned, batch.clean, *weights) + 0.005 * presence_error(presence, batch.clean)
 
 
 def _as_is(mixture: Mixture) -> Mixture:

@@ -92,7 +92,10 @@ class Mixer:
         at = 0 if random.random() < 0.3 else int(random.uniform(0, min(1.0, 0.4 * length / RATE)) * RATE)
         while at < length - 400:
             size = min(length - at, int(random.uniform(1.5, 8) * RATE))
-            phrase = _excerpt(random, self._speech[talker], size, speed) * _gain(random.normal(0, 2))
+            clip = self._speech[talker]
+            starts = random.integers(len(clip) - 800, size=12 if random.random() < (0.9 if at else 0.5) else 1)
+            pause = min(starts, key=lambda start: clip[start : start + 800].std())  # so that onsets are real
+            phrase = _excerpt(random, clip, size, speed, pause) * _gain(random.normal(0, 2))
             fade = np.minimum(np.arange(size, dtype=np.float32) / 320, 1)
             talk[at : at + size] = phrase * (fade if at else 1) * fade[::-1]
             at += size + int(random.exponential(0.4) * RATE)
@@ -121,6 +124,9 @@ class Mixer:
                 sound = coloured(random, length) if kind < 0.97 else hum(random, length)
             sound = _equalise(random, sound, 7)
             total += sound * (_gain(-random.uniform(0, 15) if layer else 0) / (sound.std() + 1e-9))
+        if random.random() < 0.12:  # rumble, as in vehicles and large rooms
+            total = signal.lfilter([1], [1, log_uniform(random, 0.01, 0.2) - 1], total).astype(np.float32)
+            total /= total.std() + 1e-9
         if random.random() < 0.15:
             total *= np.exp(random.uniform(0.2, 0.7) * wander(random, length, log_uniform(random, 0.3, 4)))
         return total + 1e-4 * random.standard_normal(length, np.float32)
@@ -147,12 +153,13 @@ def _odds(clips: list[np.ndarray]) -> np.ndarray:
 
 def _snr_db(random: Generator) -> float:
     kind = random.random()
-    return random.uniform(-5, 12) if kind < 0.68 else random.uniform(12, 27) if kind < 0.95 else random.uniform(27, 60)
+    return random.uniform(-5, 12) if kind < 0.62 else random.uniform(12, 28) if kind < 0.91 else random.uniform(28, 55)
 
 
-def _excerpt(random: Generator, clip: np.ndarray, length: int, speed: float) -> np.ndarray:
-    """`length` samples from anywhere in the looped clip, played at `speed`."""
-    start, size = random.integers(len(clip)), length if speed == 1 else int(length * speed) + 64
+def _excerpt(random: Generator, clip: np.ndarray, length: int, speed: float, start: int | None = None) -> np.ndarray:
+    """`length` samples from `start`, or anywhere, in the looped clip, played at `speed`."""
+    start = int(random.integers(len(clip))) if start is None else start
+    size = length if speed == 1 else int(length * speed) + 64
     piece = np.concatenate([clip[start : start + size], *[clip[:size]] * -((len(clip) - start - size) // len(clip))])[:size]
     return piece if speed == 1 else soxr.resample(piece, speed, 1, "MQ")[:length]
 

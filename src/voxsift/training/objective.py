@@ -9,6 +9,7 @@ from voxsift.methods.guided.cells import BINS, CELL_OF_BIN, FINE, POOLING, strid
 from voxsift.methods.guided.features import LOG_ODDS, phase_turn
 from voxsift.methods.guided.network import AHEAD, LOW_DELAY
 from voxsift.training.lanes import Batch
+from voxsift.training.loudness import disturbance
 
 _SIZE = 512
 
@@ -48,14 +49,15 @@ def overlap_add(spectra: Tensor, framing: Framing) -> Tensor:
     return (ends[:, :-1, hop:] + ends[:, 1:, :hop]).flatten(1)
 
 
-def distortion(cleaned: Tensor, clean: Tensor, snr_weight: float) -> Tensor:
-    """The squared error of spectra compressed by 0.3, 70% magnitude and 30% complex, plus `snr_weight`
-    times the error's level in dB."""
+def distortion(cleaned: Tensor, clean: Tensor, snr_weight: float, loudness_weight: float) -> Tensor:
+    """The squared error of spectra compressed by 0.3, 70% magnitude and 30% complex, plus the weighted
+    level of the error in dB, plus the weighted audible difference in loudness."""
     clean = clean[:, : cleaned.shape[1]]
-    (ours, real, imag), (theirs, true_real, true_imag) = _compressed(cleaned), _compressed(clean)
+    (power, ours, real, imag), (true_power, theirs, true_real, true_imag) = _spectra(cleaned), _spectra(clean)
     complex_error = (real - true_real).square().mean() + (imag - true_imag).square().mean()
     error_db = 10 * torch.log10((cleaned - clean).square().mean(dim=1) + 1e-3)
-    return 0.7 * (ours - theirs).square().mean() + 0.3 * complex_error + snr_weight * error_db.mean()
+    spectral = 0.7 * (ours - theirs).square().mean() + 0.3 * complex_error
+    return spectral + snr_weight * error_db.mean() + loudness_weight * disturbance(power, true_power).mean()
 
 
 def presence_error(log_odds: Tensor, clean: Tensor) -> Tensor:
@@ -68,10 +70,12 @@ def _one_hot(cells: Tensor, like: Tensor) -> Tensor:
     return functional.one_hot(cells, like.shape[-1]).T.to(like.dtype)
 
 
-def _compressed(samples: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _spectra(samples: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The power, then the compressed magnitude, real part and imaginary part."""
     window = torch.hann_window(_SIZE, device=samples.device)
     frames = functional.pad(samples, (_SIZE // 4, _SIZE // 2)).unfold(1, _SIZE, _SIZE // 2) * (window / window.norm())
     real, imag = torch.view_as_real(torch.fft.rfft(frames)).permute(3, 0, 1, 2).contiguous()
-    log_power = torch.log(real * real + imag * imag + 1e-7)
+    power = real * real + imag * imag
+    log_power = torch.log(power + 3e-6)
     scale = torch.exp(-0.35 * log_power)
-    return torch.exp(0.15 * log_power), real * scale, imag * scale
+    return power, torch.exp(0.15 * log_power), real * scale, imag * scale

@@ -36,6 +36,7 @@ class Guided(Method):
     name = "guided"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not (self.factorise or self.guide):
             raise VoxsiftError("guided needs at least one of factorise and guide")
 

@@ -6,7 +6,7 @@ from voxsift.frames.framing import Framing
 from voxsift.jit import kernel
 from voxsift.methods.base import Filter, Parts
 from voxsift.methods.guided.adaptation import PERIOD, Clusters, absorb, publish, start_clusters
-from voxsift.methods.guided.cells import BINS, CELL_OF_BIN, CELLS, stride_of
+from voxsift.methods.guided.cells import BINS, CELL_OF_BIN, CELLS, STEP_SECONDS, stride_of
 from voxsift.methods.guided.dictionaries import Dictionaries
 from voxsift.methods.guided.factorisation import NOISE, SPEECH, Factors, start_factors
 from voxsift.methods.guided.features import AGE, LEVEL, Observer, measure, observe, start_observer
@@ -15,6 +15,7 @@ from voxsift.methods.guided.gains import (
     GAIN,
     PAST,
     PAST_NOISE,
+    PAST_TREBLE,
     PAST_Y,
     Decision,
     decide,
@@ -24,7 +25,9 @@ from voxsift.methods.guided.gains import (
     step_gains,
 )
 from voxsift.methods.guided.network import LOOK_AHEAD, Activity, Weights, decode, encode, repeat, start_activity
-from voxsift.methods.guided.treble import Treble, follow_treble, start_treble, treble_gains
+from voxsift.models.treble import Treble, follow_treble, start_treble, treble_gains
+
+_TOP_CELLS = 10
 
 
 class GuidedFilter(Filter):
@@ -43,7 +46,7 @@ class GuidedFilter(Filter):
     ) -> None:
         factors = start_factors(dictionaries)
         state = start_observer(framing), factors, start_clusters(), start_activity(), start_decision()
-        self._stages = dictionaries, weights, *state, start_treble(framing.bins)
+        self._stages = dictionaries, weights, *state, start_treble(BINS, framing.bins)
         self._settings = stride_of(framing), ahead, factorise, adapt and factorise
         self._bins, self._delay = framing.bins, LOOK_AHEAD * ahead
         self._frames = 0
@@ -105,7 +108,8 @@ def _run(
                 if adapting and age % PERIOD == 0:
                     publish(clusters, factors)
                 observe(spectra[t], dictionaries, observer, factors, factorising)
-                follow_treble(spectra[t], treble, age, 1e-4 * observer.scalars[LEVEL], step)
+                floor = (1e-4 * observer.scalars[LEVEL]) ** 2
+                follow_treble(spectra[t], treble, age, STEP_SECONDS, floor, decision.past[step % PAST, PAST_TREBLE])
                 speech = encode(observer.features, weights, activity, step)
             else:
                 repeat(activity, step)
@@ -121,7 +125,8 @@ def _run(
             step_gains(decision, observer, due, ahead, gains[t])
         else:
             frame_gains(decision, observer, phase / stride, gains[t])
-        treble_gains(treble, decision.cells[GAIN if stride == 1 else FRAME_GAIN], due, gains[t])
+        top = decision.cells[GAIN if stride == 1 else FRAME_GAIN, -_TOP_CELLS:]
+        treble_gains(treble, decision.past[due % PAST, PAST_TREBLE], top, gains[t])
         if fits.shape[1]:
             level = audible * observer.scalars[LEVEL]
             for c in range(CELLS):

@@ -40,18 +40,18 @@ FOLLOW, AGEING = BEFORE, BEFORE + 1
 
 PAST = 8
 """Steps remembered: enough for look-ahead and the frame before."""
-PAST_REAL, PAST_IMAG, PAST_LOG_ODDS, PAST_Y, PAST_NOISE = range(5)
+PAST_REAL, PAST_IMAG, PAST_LOG_ODDS, PAST_Y, PAST_NOISE, PAST_TREBLE = range(6)
 ODDS, GAIN, FRAME_GAIN, _SUM_REAL, _SUM_IMAG = range(5)
 
 
 class Decision(NamedTuple):
-    past: np.ndarray  # (PAST, 5, CELLS): what was observed at the latest steps; zeros for silence
+    past: np.ndarray  # (PAST, 6, CELLS): what was observed at the latest steps; zeros for silence
     outputs: np.ndarray  # (OUTPUTS, CELLS)
     cells: np.ndarray  # (5, CELLS)
 
 
 def start_decision() -> Decision:
-    return Decision(*(aligned(np.zeros(shape)) for shape in ((PAST, 5, CELLS), (OUTPUTS, CELLS), (5, CELLS))))
+    return Decision(*(aligned(np.zeros(shape)) for shape in ((PAST, 6, CELLS), (OUTPUTS, CELLS), (5, CELLS))))
 
 
 @inner
