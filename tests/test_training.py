@@ -31,7 +31,9 @@ def test_the_run_time_network_equals_the_trained_one(mode, latency_ms, tmp_path)
     voice, noise = voxsift.learn_voice(clean, 16000), voxsift.learn_noise(noisy - clean, 16000)
     adapt = mode != AHEAD  # with look-ahead, a period's last frames are learned one period later in training
     method = voxsift.Guided(weights=str(tmp_path / "w"), adapt=adapt)
-    ours = voxsift.enhance(noisy, 16000, method=method, voice=voice, noise=noise, latency_ms=latency_ms, max_reduction_db=np.inf)
+    ours = voxsift.enhance(
+        noisy, 16000, method=method, voice=voice, noise=noise, latency_ms=latency_ms, max_reduction_db=np.inf
+    )
 
     mixture = Mixture(noisy, clean, 16000, lay_out(16000, general, voice.arrays, [noise.arrays]), adapt, True)
     lanes = Lanes(1, mode, latency_ms, iter([mixture]))
@@ -42,4 +44,6 @@ def test_the_run_time_network_equals_the_trained_one(mode, latency_ms, tmp_path)
             spectra, gains = clean_spectra(outputs, batch, mode, lanes.framing)
         lanes.adapt(gains)
         trained = overlap_add(spectra, lanes.framing)[0].numpy()
-        np.testing.assert_allclose(ours[start : start + len(trained)], trained, atol=2e-4 * np.abs(trained).max())
+        np.testing.assert_allclose(
+            ours[start : start + len(trained)], trained, atol=2e-4 * np.abs(trained).max()
+        )

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -24,4 +25,23 @@ def inner(function: _F) -> _F:
 
     It may not allocate or return an array, and in exchange counts no references.
     """
-    return cast(_F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, **_OPTIONS)(function))
+    return cast(
+        _F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, **_OPTIONS)(function)
+    )
+
+
+def when_compiling(notify: Callable[[], None]) -> None:
+    """Call `notify` once, if any kernel turns out not to be in the cache."""
+
+    class Once(event.Listener):
+        told = False
+
+        def on_start(self, _: object) -> None:
+            if not self.told:
+                self.told = True
+                notify()
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    event.register("numba:compile", Once())

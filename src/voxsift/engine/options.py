@@ -43,6 +43,10 @@ class Options:
     latency_ms: float | None
     link_channels: bool
 
+    def keywords(self) -> Keywords:
+        """Keywords that resolve to these options."""
+        return Keywords(**vars(self))  # type: ignore[typeddict-item]
+
 
 def resolve(
     *,
@@ -60,7 +64,7 @@ def resolve(
     voices = () if voice is None else (_profile(voice, "voice"),)
     profiles = voices + noises
     if profiles and method in (None, profiles[0].method):
-        method = method_class(profiles[0].method)(**profiles[0].settings)
+        method = method_of(profiles[0])
     chosen = resolve_method(method)
     for profile in profiles:
         if profile.method != chosen.name:
@@ -87,6 +91,11 @@ def resolve(
 def resolve_method(method: str | Method | None) -> Method:
     """The settings object that `method=` stands for."""
     return method if isinstance(method, Method) else method_class(DEFAULT if method is None else method)()
+
+
+def method_of(profile: Profile) -> Method:
+    """The method that `profile` serves, with the settings that it was learned with."""
+    return method_class(profile.method)(**profile.settings)
 
 
 def check_reduction(decibels: float) -> float:

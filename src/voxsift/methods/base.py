@@ -82,7 +82,9 @@ class Method(ABC):
             if not fits:
                 raise VoxsiftError(f"the setting {field.name} of {self.name} must be {wanted}, not {value!r}")
 
-    def checked(self, profile: Profile, *, built_in: Sequence[str] = (), sizes: Sequence[str] = ()) -> Profile:
+    def checked(
+        self, profile: Profile, *, built_in: Sequence[str] = (), sizes: Sequence[str] = ()
+    ) -> Profile:
         """`profile`, unless it would override a setting that acts when learning.
 
         The `built_in` settings must be the profile's own. The `sizes` may also be left at their defaults.

@@ -35,7 +35,9 @@ def pack(entries: np.ndarray) -> Entries:
     return Entries(_widened(entries), _widened(entries.T))
 
 
-def fit_activations(spectra: np.ndarray, entries: Entries, iterations: int, momentum: float = 0) -> np.ndarray:
+def fit_activations(
+    spectra: np.ndarray, entries: Entries, iterations: int, momentum: float = 0
+) -> np.ndarray:
     """The Itakura-Saito activations, (frames, entries), of float32 `spectra`, from a flat start.
 
     Frames are independent of each other and of their level. A frame of zeros gets zeros.
@@ -54,7 +56,9 @@ def train_entries(
     target = _widened(np.maximum(spectra / np.float32(level), np.float32(_SPECTRUM_FLOOR)))
     mean = target[:, :bins].mean(axis=0)
     entries = pack(random.uniform(0.5, 1.5, (count, bins)) * (mean + 1e-3))
-    activations = _widened(random.uniform(0.5, 1.5, (frames, count)) * target.sum(axis=1, keepdims=True) / (count * bins))
+    activations = _widened(
+        random.uniform(0.5, 1.5, (frames, count)) * target.sum(axis=1, keepdims=True) / (count * bins)
+    )
     _train(target, *entries, activations, divergence == "itakura-saito", iterations, np.float32(momentum))
     sums = entries.rows[:, :bins].sum(axis=1)
     return entries.rows[:, :bins] / sums[:, None], activations[:, :count] * (sums * np.float32(level))
@@ -66,7 +70,14 @@ def _widened(matrix: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _fit(spectra: np.ndarray, rows: np.ndarray, columns: np.ndarray, iterations: int, momentum: np.float32, out: np.ndarray) -> None:
+def _fit(
+    spectra: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    iterations: int,
+    momentum: np.float32,
+    out: np.ndarray,
+) -> None:
     (bins, width), count = columns.shape, len(rows)
     target, levels = np.zeros((_BLOCK, rows.shape[1]), np.float32), np.empty(_BLOCK, np.float32)
     activations, velocity = np.empty((_BLOCK, width), np.float32), np.empty((_BLOCK, width), np.float32)
@@ -86,7 +97,9 @@ def _fit(spectra: np.ndarray, rows: np.ndarray, columns: np.ndarray, iterations:
         flat = target.reshape(-1), activations.reshape(-1), velocity.reshape(-1)
         for iteration in range(iterations):
             # The first step mostly sets the scale, and is not worth repeating.
-            _update_activations(*flat, rows, columns, frames, True, momentum * np.float32(iteration > 0), terms, sums)
+            _update_activations(
+                *flat, rows, columns, frames, True, momentum * np.float32(iteration > 0), terms, sums
+            )
         for t in range(frames):
             for k in range(count):
                 out[start + t, k] = activations[t, k] * levels[t]
@@ -105,7 +118,11 @@ def _train(
     (bins, width), (count, length) = columns.shape, rows.shape
     velocity, entry_velocity = np.zeros(activations.size, np.float32), np.zeros(rows.size, np.float32)
     terms, sums = np.empty(2 * _BLOCK * length, np.float32), np.empty(2 * _BLOCK * width, np.float32)
-    transposed, flat_target, flat_activations = np.empty(count * _BLOCK, np.float32), target.reshape(-1), activations.reshape(-1)
+    transposed, flat_target, flat_activations = (
+        np.empty(count * _BLOCK, np.float32),
+        target.reshape(-1),
+        activations.reshape(-1),
+    )
     for iteration in range(iterations):
         carried = momentum * np.float32(iteration / (iteration + 3))
         numerator, denominator = np.zeros(rows.size, np.float32), np.zeros(rows.size, np.float32)
@@ -113,7 +130,9 @@ def _train(
         for start in range(0, len(target), _BLOCK):
             frames = min(_BLOCK, len(target) - start)
             y, h = flat_target[start * length :], flat_activations[start * width :]
-            _update_activations(y, h, velocity[start * width :], rows, columns, frames, itakura_saito, carried, terms, sums)
+            _update_activations(
+                y, h, velocity[start * width :], rows, columns, frames, itakura_saito, carried, terms, sums
+            )
             _gradient_terms(y, h, rows, width, frames, itakura_saito, terms)
             for k in range(count):
                 for t in range(frames):
@@ -166,7 +185,15 @@ def _update_activations(
 
 
 @inner
-def _gradient_terms(y: np.ndarray, h: np.ndarray, rows: np.ndarray, width: int, frames: int, itakura_saito: bool, terms: np.ndarray) -> None:
+def _gradient_terms(
+    y: np.ndarray,
+    h: np.ndarray,
+    rows: np.ndarray,
+    width: int,
+    frames: int,
+    itakura_saito: bool,
+    terms: np.ndarray,
+) -> None:
     """The negative parts of the divergence's gradient in the model, for all frames, then the positive parts."""
     size = frames * rows.shape[1]
     positive = terms[size:]
@@ -180,7 +207,14 @@ def _gradient_terms(y: np.ndarray, h: np.ndarray, rows: np.ndarray, width: int, 
 
 
 @inner
-def _step(x: np.ndarray, velocity: np.ndarray, numerator: np.ndarray, denominator: np.ndarray, size: int, momentum: np.float32) -> None:
+def _step(
+    x: np.ndarray,
+    velocity: np.ndarray,
+    numerator: np.ndarray,
+    denominator: np.ndarray,
+    size: int,
+    momentum: np.float32,
+) -> None:
     tiny, limit = np.float32(1e-30), np.float32(1.5)
     if momentum == 0:
         for i in range(size):

@@ -35,7 +35,7 @@ class Profile:
     seconds: float
     """How much audio it was learned from."""
     arrays: Mapping[str, np.ndarray] = field(repr=False)
-    settings: Mapping[str, Any] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """The fields of the method's settings object when it was learned."""
 
     def __post_init__(self) -> None:

@@ -23,7 +23,9 @@ def start_treble(modelled: int, bins: int) -> Treble:
 
 
 @inner
-def follow_treble(spectrum: np.ndarray, treble: Treble, age: int, hop: float, floor: float, own: np.ndarray) -> None:
+def follow_treble(
+    spectrum: np.ndarray, treble: Treble, age: int, hop: float, floor: float, own: np.ndarray
+) -> None:
     """Track each band's steady noise, and put the share of its power above that in `own`.
 
     `age` and `hop` are as in `track_noise`. The power `floor` is added to every bin.
@@ -47,6 +49,9 @@ def treble_gains(treble: Treble, own: np.ndarray, top_gains: np.ndarray, out: np
         top += top_gains[k] * top_gains[k]
     log_top = np.float32(0.5) * log(top / np.float32(len(top_gains)))
     for band in range(len(treble.edges) - 1):
-        bins, gain = out[treble.edges[band] : treble.edges[band + 1]], exp(np.float32(1.25 - 0.75 * own[band]) * log_top)
+        bins, gain = (
+            out[treble.edges[band] : treble.edges[band + 1]],
+            exp(np.float32(1.25 - 0.75 * own[band]) * log_top),
+        )
         for k in range(len(bins)):
             bins[k] = gain

@@ -39,11 +39,11 @@ def train(
     noise: Path,
     out: Path,
     *,
-    steps: int = 22000,
+    steps: int = 21000,
     lanes: int = 16,
     learning_rate: float = 8e-3,
-    snr_weight: float = 0.005,
-    loudness_weight: float = 0.025,
+    snr_weight: float = 0.008,
+    loudness_weight: float = 0.08,
     check_every: int = 500,
     seed: int = 0,
     device: str = "cpu",
@@ -93,7 +93,9 @@ def train(
         mixer = Mixer(speech_clips, noise_clips, general, seed, synthetic=1500)
         indices = range(int(progress["mixtures"]), 1 << 31)
         queue = 32 if workers else None
-        for mixture in DataLoader(mixer, None, sampler=indices, num_workers=workers, collate_fn=_as_is, prefetch_factor=queue):  # type: ignore[arg-type, var-annotated]
+        for mixture in DataLoader(
+            mixer, None, sampler=indices, num_workers=workers, collate_fn=_as_is, prefetch_factor=queue
+        ):  # type: ignore[arg-type, var-annotated]
             progress["mixtures"] += 1
             yield mixture
 
@@ -113,11 +115,18 @@ def train(
             continue
         checked = Lanes(lanes, STANDARD, None, map(held.__getitem__, itertools.count()))
         with torch.no_grad():
-            score = sum(_loss(average, checked, weights, device).item() for _ in range(_CHECK_CHUNKS)) / _CHECK_CHUNKS
+            score = (
+                sum(_loss(average, checked, weights, device).item() for _ in range(_CHECK_CHUNKS))
+                / _CHECK_CHUNKS
+            )
         if score < progress["best"]:
             with atomic_path(out / "guided.safetensors") as temporary:
                 temporary.write_bytes(safetensors.numpy.save(average.module.export() | {"ar": general["ar"]}))  # type: ignore[operator]
-        progress.update(step=step, best=min(score, progress["best"]), seconds=progress["seconds"] + time.monotonic() - since)
+        progress.update(
+            step=step,
+            best=min(score, progress["best"]),
+            seconds=progress["seconds"] + time.monotonic() - since,
+        )
         since = time.monotonic()
         with atomic_path(out / "checkpoint.pt") as temporary:
             torch.save((progress, [thing.state_dict() for thing in stateful]), temporary)

@@ -11,7 +11,13 @@ from scipy import signal
 
 from voxsift.methods.guided.adaptation import PERIOD
 from voxsift.methods.guided.cells import RATE, STEP_SECONDS
-from voxsift.methods.guided.dictionaries import Arrays, Dictionaries, lay_out, learn_noise_arrays, learn_voice_arrays
+from voxsift.methods.guided.dictionaries import (
+    Arrays,
+    Dictionaries,
+    lay_out,
+    learn_noise_arrays,
+    learn_voice_arrays,
+)
 from voxsift.training.sounds import coloured, hum, log_uniform, room, synthesise, wander
 
 CHUNK = round(PERIOD * STEP_SECONDS * RATE)
@@ -31,7 +37,9 @@ class Mixture(NamedTuple):
 class Mixer:
     """`mixer[index]` depends only on the seed, the clips and the index."""
 
-    def __init__(self, speech: list[np.ndarray], noise: list[np.ndarray], general: Arrays, seed: int, synthetic: int) -> None:
+    def __init__(
+        self, speech: list[np.ndarray], noise: list[np.ndarray], general: Arrays, seed: int, synthetic: int
+    ) -> None:
         self._speech, self._noise, self._general, self._seed = speech, noise, general, seed
         self._speech_odds, self._noise_odds = _odds(speech), _odds(noise)
         self._synthetic = cache(lambda index: synthesise(np.random.default_rng([seed, 1, index]), 8 * RATE))
@@ -42,7 +50,7 @@ class Mixer:
         random = np.random.default_rng([self._seed, 0, index])
         length = CHUNK * int(random.choice([2, 3, 3, 4, 4, 5, 6, 8, 12]))
         talker, speed = self._talker(random), log_uniform(random, 0.82, 1.22)
-        with_voice, with_noise = random.random() < 0.15, random.random() < 0.33
+        with_voice, with_noise = random.random() < 0.15, random.random() < 0.38
         clean = self._talk(random, talker, speed, length)
         if not with_voice and random.random() < 0.2:  # a conversation
             turn = random.integers(RATE, length)
@@ -61,7 +69,9 @@ class Mixer:
             talker = self._talker(random)
         if random.random() < 0.12:  # the noise starts, stops or jumps
             at = sample + random.integers(length)
-            noise[slice(at, None) if random.random() < 0.5 else slice(sample, at)] *= _gain(-random.uniform(6, 40))
+            noise[slice(at, None) if random.random() < 0.5 else slice(sample, at)] *= _gain(
+                -random.uniform(6, 40)
+            )
         if random.random() < 0.02:
             clean[: random.integers(length // 2, length + 1)] = 0
         if with_noise and random.random() < 0.12:  # another noise's profile
@@ -70,18 +80,26 @@ class Mixer:
         rate, channel = _channel(random)
         clean, noise = channel(clean), channel(noise)
         noisy = clean + noise[sample:] + 1e-4 * random.standard_normal(length, np.float32)
+        # Asking for a trace of the noise, rather than silence, keeps the network from gating quiet speech.
+        clean = clean + noise[sample:] * min(_gain(-22), _gain(-42) / noise[sample:].std())
         if random.random() < 0.08:  # the recording level jumps
             at = random.integers(length)
-            level = np.interp(np.arange(length), [at, at + 200], _gain(random.permutation([0, -random.uniform(5, 25)])))
+            level = np.interp(
+                np.arange(length), [at, at + 200], _gain(random.permutation([0, -random.uniform(5, 25)]))
+            )
             clean, noisy = clean * level, noisy * level
         if random.random() < 0.03:
             limit = np.quantile(np.abs(noisy), random.uniform(0.9, 0.999))
             squash = limit / np.maximum(np.abs(noisy), limit)
             clean, noisy = clean * squash, noisy * squash
         noises = [learn_noise_arrays([noise[:sample]])] if with_noise else []
-        dictionaries = lay_out(rate, self._general, self._voice(talker) if with_voice else None, noises, speed)
+        dictionaries = lay_out(
+            rate, self._general, self._voice(talker) if with_voice else None, noises, speed
+        )
         factorise = with_voice or with_noise or random.random() > 0.06
-        return Mixture(noisy.astype('f4'), clean.astype('f4'), rate, dictionaries, random.random() > 0.1, factorise)
+        return Mixture(
+            noisy.astype("f4"), clean.astype("f4"), rate, dictionaries, random.random() > 0.1, factorise
+        )
 
     def _talker(self, random: Generator) -> int:
         return int(random.choice(len(self._speech), p=self._speech_odds))
@@ -93,7 +111,9 @@ class Mixer:
         while at < length - 400:
             size = min(length - at, int(random.uniform(1.5, 8) * RATE))
             clip = self._speech[talker]
-            starts = random.integers(len(clip) - 800, size=12 if random.random() < (0.9 if at else 0.5) else 1)
+            starts = random.integers(
+                len(clip) - 800, size=12 if random.random() < (0.9 if at else 0.5) else 1
+            )
             pause = min(starts, key=lambda start: clip[start : start + 800].std())  # so that onsets are real
             phrase = _excerpt(random, clip, size, speed, pause) * _gain(random.normal(0, 2))
             fade = np.minimum(np.arange(size, dtype=np.float32) / 320, 1)
@@ -102,7 +122,9 @@ class Mixer:
         before = talk.std()
         talk = _equalise(random, talk, 4)
         if random.random() < 0.12:
-            talk = signal.oaconvolve(talk, room(random, random.uniform(0.1, 0.6), random.uniform(0, 15)))[:length]
+            talk = signal.oaconvolve(talk, room(random, random.uniform(0.1, 0.6), random.uniform(0, 15)))[
+                :length
+            ]
         return talk * (before / (talk.std() + 1e-9))
 
     def _background(self, random: Generator, length: int, babble: float) -> np.ndarray:
@@ -119,7 +141,9 @@ class Mixer:
                 clip = self._synthetic(int(random.integers(self._synthetic_count)))
                 sound = _excerpt(random, clip, length, log_uniform(random, 0.75, 1.3))
                 if random.random() < 0.4:
-                    sound = signal.oaconvolve(sound, room(random, random.uniform(0.2, 1), random.uniform(-8, 8)))[:length]
+                    sound = signal.oaconvolve(
+                        sound, room(random, random.uniform(0.2, 1), random.uniform(-8, 8))
+                    )[:length]
             else:
                 sound = coloured(random, length) if kind < 0.97 else hum(random, length)
             sound = _equalise(random, sound, 7)
@@ -135,7 +159,10 @@ class Mixer:
         speed = log_uniform(random, 0.85, 1.2)
         size = int(length * speed) + 64
         voices = (self._speech[self._talker(random)] for _ in range(int(log_uniform(random, 4, 24))))
-        crowd = sum((_excerpt(random, voice, size, 1) * _gain(random.uniform(-6, 0)) for voice in voices), np.zeros(size, np.float32))
+        crowd = sum(
+            (_excerpt(random, voice, size, 1) * _gain(random.uniform(-6, 0)) for voice in voices),
+            np.zeros(size, np.float32),
+        )
         if random.random() < 0.65:
             crowd = signal.oaconvolve(crowd, room(random, random.uniform(0.3, 1), random.uniform(-12, 3)))
         return soxr.resample(crowd, speed, 1, "MQ")[:length]
@@ -153,14 +180,24 @@ def _odds(clips: list[np.ndarray]) -> np.ndarray:
 
 def _snr_db(random: Generator) -> float:
     kind = random.random()
-    return random.uniform(-5, 12) if kind < 0.62 else random.uniform(12, 28) if kind < 0.91 else random.uniform(28, 55)
+    return (
+        random.uniform(-5, 12)
+        if kind < 0.62
+        else random.uniform(12, 28)
+        if kind < 0.91
+        else random.uniform(28, 55)
+    )
 
 
-def _excerpt(random: Generator, clip: np.ndarray, length: int, speed: float, start: int | None = None) -> np.ndarray:
+def _excerpt(
+    random: Generator, clip: np.ndarray, length: int, speed: float, start: int | None = None
+) -> np.ndarray:
     """`length` samples from `start`, or anywhere, in the looped clip, played at `speed`."""
     start = int(random.integers(len(clip))) if start is None else start
     size = length if speed == 1 else int(length * speed) + 64
-    piece = np.concatenate([clip[start : start + size], *[clip[:size]] * -((len(clip) - start - size) // len(clip))])[:size]
+    piece = np.concatenate(
+        [clip[start : start + size], *[clip[:size]] * -((len(clip) - start - size) // len(clip))]
+    )[:size]
     return piece if speed == 1 else soxr.resample(piece, speed, 1, "MQ")[:length]
 
 
@@ -168,9 +205,14 @@ def _equalise(random: Generator, sound: np.ndarray, decibels: float) -> np.ndarr
     """A tilt and two peaking filters whose gains deviate by `decibels`."""
     sections = [[1, random.uniform(-0.09, 0.09) * decibels, 0, 1, random.uniform(-0.11, 0.05) * decibels, 0]]
     for _ in range(2):
-        angle, height = 2 * np.pi * log_uniform(random, 60, 7000) / RATE, 10 ** (random.normal(0, decibels) / 40)
+        angle, height = (
+            2 * np.pi * log_uniform(random, 60, 7000) / RATE,
+            10 ** (random.normal(0, decibels) / 40),
+        )
         width, middle = np.sin(angle) / random.uniform(0.8, 3), -2 * np.cos(angle)
-        section = np.array([1 + width * height, middle, 1 - width * height, 1 + width / height, middle, 1 - width / height])
+        section = np.array(
+            [1 + width * height, middle, 1 - width * height, 1 + width / height, middle, 1 - width / height]
+        )
         sections.append(list(section / section[3]))
     return signal.sosfilt(sections, sound + 1e-12).astype(np.float32)
 

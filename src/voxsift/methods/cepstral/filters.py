@@ -7,7 +7,15 @@ import numpy as np
 from voxsift.jit import kernel
 from voxsift.methods.banded import Domain, wiener
 from voxsift.methods.base import Filter, Parts
-from voxsift.methods.cepstral.solver import FLOOR, Fit, Problem, bands, full_sweep, solve_activations, solve_fast
+from voxsift.methods.cepstral.solver import (
+    FLOOR,
+    Fit,
+    Problem,
+    bands,
+    full_sweep,
+    solve_activations,
+    solve_fast,
+)
 
 Solver = Literal["fast", "paper", "tight"]
 
@@ -61,7 +69,11 @@ class SegmentFilter(Filter):
         while len(self._waiting) > 1.5 * self._length:
             segment, self._waiting = np.split(self._waiting, [self._length])
             answers.append(self._explain(segment))
-        return Parts(*(None if x[0] is None else np.vstack(x) for x in zip(*answers, strict=True))) if answers else None  # type: ignore[arg-type]
+        return (
+            Parts(*(None if x[0] is None else np.vstack(x) for x in zip(*answers, strict=True)))
+            if answers
+            else None
+        )  # type: ignore[arg-type]
 
     def finish(self) -> Parts | None:
         return self._explain(self._waiting) if len(self._waiting) else None
@@ -90,7 +102,11 @@ class CausalFilter(Filter):
         setup, fit, count = self._setup, self._fit, len(spectra)
         U, V = np.zeros((count, fit.U.size)), np.zeros((count, fit.V.size))
         noise, levels = np.zeros(spectra.shape), np.zeros((count, 1))
-        settings = _FORGETTING ** (setup.step_seconds / _FORGETTING_SECONDS), setup.trained_bins, setup.iterations
+        settings = (
+            _FORGETTING ** (setup.step_seconds / _FORGETTING_SECONDS),
+            setup.trained_bins,
+            setup.iterations,
+        )
         _follow(spectra, self._problem, fit, self._sums, self._level, *settings, U, V, noise, levels)
         return _parts(setup, fit._replace(U=U, V=V), noise, levels, self._detail)
 
@@ -99,8 +115,17 @@ def _guess(setup: Setup, Y: np.ndarray) -> Fit:
     random, p = np.random.default_rng(0), setup.problem
     free = random.uniform(0.5, 1.5, (p.free_noise, Y.shape[1]))
     B = np.vstack([free / free.sum(axis=1, keepdims=True), setup.known_noise])
-    U, V = (random.uniform(0.5, 1.5, (len(Y), len(x))) * Y.sum(axis=1, keepdims=True) / (2 * len(x)) for x in (setup.W, B))
-    return Fit(U.astype(Y.dtype), setup.W.astype(Y.dtype), setup.W @ p.M + p.beyond, V.astype(Y.dtype), B.astype(Y.dtype))
+    U, V = (
+        random.uniform(0.5, 1.5, (len(Y), len(x))) * Y.sum(axis=1, keepdims=True) / (2 * len(x))
+        for x in (setup.W, B)
+    )
+    return Fit(
+        U.astype(Y.dtype),
+        setup.W.astype(Y.dtype),
+        setup.W @ p.M + p.beyond,
+        V.astype(Y.dtype),
+        B.astype(Y.dtype),
+    )
 
 
 def _parts(setup: Setup, fit: Fit, noise: np.ndarray, level: np.ndarray | np.float32, detail: bool) -> Parts:
@@ -109,7 +134,9 @@ def _parts(setup: Setup, fit: Fit, noise: np.ndarray, level: np.ndarray | np.flo
         return wiener(speech, noise, setup.domain, False)
     prior = setup.problem.prior
     mfcc, activations = np.log(bands(fit, prior)) @ prior.C, level * np.hstack([fit.U, fit.V])
-    return wiener(speech, noise, setup.domain, True, activations=activations.astype("f4"), mfcc=mfcc.astype("f4"))
+    return wiener(
+        speech, noise, setup.domain, True, activations=activations.astype("f4"), mfcc=mfcc.astype("f4")
+    )
 
 
 @kernel

@@ -24,13 +24,17 @@ class Prior(NamedTuple):
     delta: float
 
 
-def make_prior(C: np.ndarray, weights: np.ndarray, means: np.ndarray, variances: np.ndarray, delta: float = DELTA) -> Prior:
+def make_prior(
+    C: np.ndarray, weights: np.ndarray, means: np.ndarray, variances: np.ndarray, delta: float = DELTA
+) -> Prior:
     offset = np.log(weights) - 0.5 * np.sum(np.log(2 * np.pi * variances) + means**2 / variances, axis=1)
     E = 0.5 * np.abs(C) * np.abs(C).sum(axis=0)
     return Prior(*(np.array(x, order="C") for x in (C, E.T, 1 / variances, means / variances, offset)), delta)  # type: ignore[call-arg]
 
 
-def feature_maps(features: Features, frequencies: np.ndarray, bands: int, coefficients: int) -> tuple[np.ndarray, np.ndarray]:
+def feature_maps(
+    features: Features, frequencies: np.ndarray, bands: int, coefficients: int
+) -> tuple[np.ndarray, np.ndarray]:
     """M, (bins, L), and C, (L, N), such that the features of `spectra` are log(spectra @ M + delta) @ C."""
     M = np.eye(len(frequencies)) if features == "log-power" else mel_filters(frequencies, bands)
     return M, dct_matrix(bands, coefficients) if features == "mfcc" else np.eye(M.shape[1])
@@ -41,7 +45,9 @@ def train_mixture(features: np.ndarray, components: int) -> dict[str, np.ndarray
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.mixture import GaussianMixture
 
-    mixture = GaussianMixture(min(components, len(features)), covariance_type="diag", reg_covar=1e-3, tol=5e-3, random_state=0)
+    mixture = GaussianMixture(
+        min(components, len(features)), covariance_type="diag", reg_covar=1e-3, tol=5e-3, random_state=0
+    )
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         mixture.fit(features.astype(np.float64))
     return {"weights": mixture.weights_, "means": mixture.means_, "variances": mixture.covariances_}
@@ -58,7 +64,9 @@ def posteriors(x: np.ndarray, prior: Prior) -> tuple[np.ndarray, float]:
 
 
 @register_jitable
-def bound_terms(G: np.ndarray, prior: Prior, paper: bool, kappa: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def bound_terms(
+    G: np.ndarray, prior: Prior, paper: bool, kappa: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Ta, Tb and Tc, (frames, L): the coefficients of G, -log G and 1 / G in the bound on -K (equation 24).
 
     The paper bounds (log G)^2, which is loose unless G is near 1. The tight form applies the same inequality

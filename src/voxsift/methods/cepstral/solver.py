@@ -43,14 +43,18 @@ def bands(fit: Fit, prior: Prior) -> np.ndarray:
 def objective(p: Problem, fit: Fit) -> float:
     """J (equation 5), summed in double precision."""
     X = _model(fit)
-    J = np.sum((p.Y * np.log(p.Y / X) + (X - p.Y)).astype(np.float64)) + p.sparsity * np.sum(fit.U.astype(np.float64))
+    J = np.sum((p.Y * np.log(p.Y / X) + (X - p.Y)).astype(np.float64)) + p.sparsity * np.sum(
+        fit.U.astype(np.float64)
+    )
     if p.weight:
         J -= p.weight * posteriors(np.log(bands(fit, p.prior)) @ p.prior.C, p.prior)[1]
     return J
 
 
 @register_jitable
-def activation_terms(p: Problem, fit: Fit, Q: np.ndarray, paper: bool, kappa: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def activation_terms(
+    p: Problem, fit: Fit, Q: np.ndarray, paper: bool, kappa: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """a, b and c of the bound a r - b log r + c / r on each activation's ratio r. dJ/dU = a - b - c."""
     c = np.zeros(fit.U.shape)
     a, b = c + (fit.W.sum(axis=1) + p.sparsity), c + Q @ fit.W.T
@@ -77,7 +81,9 @@ def full_sweep(p: Problem, fit: Fit, paper: bool, kappa: float) -> Fit:
         B[: p.free_noise] = _moved(B[: p.free_noise], V.T @ (p.Y / _model(fit)) / V.sum(axis=0)[:, None])
         fit = fit._replace(B=B)
     if p.free_speech:
-        a, b, c = (p.weight * (fit.U.T @ T) @ p.M.T for T in bound_terms(bands(fit, p.prior), p.prior, paper, kappa))
+        a, b, c = (
+            p.weight * (fit.U.T @ T) @ p.M.T for T in bound_terms(bands(fit, p.prior), p.prior, paper, kappa)
+        )
         W = _moved(fit.W, _root(a + fit.U.sum(axis=0)[:, None], b + fit.U.T @ (p.Y / _model(fit)), c))
         fit = fit._replace(W=W, D=W @ p.M + p.beyond)
     return fit

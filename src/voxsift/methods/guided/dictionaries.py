@@ -60,10 +60,14 @@ def voice_envelopes(voice: Arrays, rate: float = RATE) -> np.ndarray:
     return np.sqrt(ar_envelopes(voice["ar"], np.minimum(CENTRES_HZ, rate / 2), rate))
 
 
-def lay_out(rate: int, general: Arrays, voice: Arrays | None, noises: Sequence[Arrays], speed: float = 1) -> Dictionaries:
+def lay_out(
+    rate: int, general: Arrays, voice: Arrays | None, noises: Sequence[Arrays], speed: float = 1
+) -> Dictionaries:
     """The dictionaries for audio at `rate`. Training plays a voice at another `speed`."""
     heard = rate / 2 >= CENTRES_HZ
-    envelopes = _unit_sum(heard * (voice_envelopes(general) if voice is None else voice_envelopes(voice, RATE * speed)))
+    envelopes = _unit_sum(
+        heard * (voice_envelopes(general) if voice is None else voice_envelopes(voice, RATE * speed))
+    )
     in_range, hints = np.zeros(COMBS), np.zeros((2, CELLS))
     if noises:
         rms = np.mean([_unit_sum(noise["rms"] * heard) for noise in noises], axis=0)

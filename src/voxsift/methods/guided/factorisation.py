@@ -1,7 +1,7 @@
 """Explaining one frame's magnitudes as speech plus noise.
 
-    speech = (envelope activations @ envelopes) * (comb activations @ combs)
-    noise  = tracked spectrum + noise activations @ noise entries
+speech = (envelope activations @ envelopes) * (comb activations @ combs)
+noise  = tracked spectrum + noise activations @ noise entries
 """
 
 from typing import NamedTuple
@@ -44,7 +44,12 @@ def factorise(y: np.ndarray, tracked: np.ndarray, d: Dictionaries, f: Factors) -
     The combs' update ratio is cubed, which settles on a pitch in few sweeps, and their weights sum to one.
     """
     a, h, v = f.activations[_ENVELOPE:_COMB], f.activations[_COMB:_NOISE], f.activations[_NOISE:]
-    speech, noise, excitation, envelope = f.spectra[SPEECH], f.spectra[NOISE], f.spectra[EXCITATION], f.spectra[_FILTER]
+    speech, noise, excitation, envelope = (
+        f.spectra[SPEECH],
+        f.spectra[NOISE],
+        f.spectra[EXCITATION],
+        f.spectra[_FILTER],
+    )
     ratio, upper, lower = f.spectra[_RATIO], f.spectra[_UPPER], f.spectra[_LOWER]
     numerator, denominator = f.sums[0], f.sums[1]
     total = np.float32(0)

@@ -60,7 +60,9 @@ def phase_turn(framing: Framing) -> np.ndarray:
 def start_observer(framing: Framing) -> Observer:
     bins, turn = np.zeros((7, BINS + 15)), phase_turn(framing)
     bins[TURN_REAL, :BINS], bins[TURN_IMAG, :BINS] = turn.real, turn.imag
-    return Observer(aligned(bins), aligned(np.zeros((9, CELLS))), np.zeros(3), aligned(np.zeros((FEATURES, CELLS))))
+    return Observer(
+        aligned(bins), aligned(np.zeros((9, CELLS))), np.zeros(3), aligned(np.zeros((FEATURES, CELLS)))
+    )
 
 
 @inner

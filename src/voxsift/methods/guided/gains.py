@@ -82,7 +82,11 @@ def step_gains(decision: Decision, o: Observer, step: int, ahead: bool, out: np.
     for k in range(FINE):
         real[k] = imag[k] = 0
     for side in range(1 + ahead):
-        other, tap, sign = decision.past[(step - 1 + 2 * side) % PAST], AFTER if side else BEFORE, np.float32(1 - 2 * side)
+        other, tap, sign = (
+            decision.past[(step - 1 + 2 * side) % PAST],
+            AFTER if side else BEFORE,
+            np.float32(1 - 2 * side),
+        )
         for k in range(FINE):
             turn = o.bins[TURN_REAL, k], sign * o.bins[TURN_IMAG, k]
             weight = tanh(outputs[tap, k]), tanh(outputs[tap + 1, k])
@@ -93,7 +97,10 @@ def step_gains(decision: Decision, o: Observer, step: int, ahead: bool, out: np.
         re, im = now[PAST_REAL, k], now[PAST_IMAG, k]
         scale = np.float32(1) / (re * re + im * im + np.float32(1e-35))
         ratio = _times((real[k], imag[k]), (re * scale, -im * scale))
-        real[k], imag[k] = gain[k] * (np.float32(1) + ratio[0]), gain[k] * (tanh(outputs[TWIST, k]) + ratio[1])
+        real[k], imag[k] = (
+            gain[k] * (np.float32(1) + ratio[0]),
+            gain[k] * (tanh(outputs[TWIST, k]) + ratio[1]),
+        )
     _spread(decision, gain, out)
 
 
@@ -101,11 +108,18 @@ def step_gains(decision: Decision, o: Observer, step: int, ahead: bool, out: np.
 def frame_gains(decision: Decision, o: Observer, age: float, out: np.ndarray) -> None:
     """The complex gains of a frame just measured, `age` steps after the model's."""
     gain, outputs, odds = decision.cells[FRAME_GAIN], decision.outputs, decision.cells[ODDS]
-    power, magnitude, real, imag = o.cells[POWER], o.cells[MAGNITUDE], decision.cells[_SUM_REAL], decision.cells[_SUM_IMAG]
+    power, magnitude, real, imag = (
+        o.cells[POWER],
+        o.cells[MAGNITUDE],
+        decision.cells[_SUM_REAL],
+        decision.cells[_SUM_IMAG],
+    )
     for c in range(CELLS):
         rise = min(power[c] / (magnitude[c] * magnitude[c] + np.float32(1e-35)), np.float32(403.42))
         change = np.float32(0.5) * log(rise + np.float32(0.01))
-        gain[c] = sigmoid(odds[c] + (np.float32(1) + outputs[FOLLOW, c]) * change + outputs[AGEING, c] * np.float32(age))
+        gain[c] = sigmoid(
+            odds[c] + (np.float32(1) + outputs[FOLLOW, c]) * change + outputs[AGEING, c] * np.float32(age)
+        )
     for k in range(FINE):
         real[k], imag[k] = gain[k], gain[k] * tanh(outputs[TWIST, k])
     _spread(decision, gain, out)

@@ -150,7 +150,9 @@ def _convolve(padded: np.ndarray, layer: np.ndarray, scratch: np.ndarray) -> Non
 
 
 @inner
-def _lstm(x: np.ndarray, inputs: int, layer: np.ndarray, h: np.ndarray, c: np.ndarray, gates: np.ndarray, rows: int) -> None:
+def _lstm(
+    x: np.ndarray, inputs: int, layer: np.ndarray, h: np.ndarray, c: np.ndarray, gates: np.ndarray, rows: int
+) -> None:
     width = layer.shape[1]
     depth = inputs + 1 + width
     for gate in range(4):

@@ -1,0 +1,1 @@
+"""Every measurement in the docs. `python -m benchmarks --help` lists them."""

@@ -1,0 +1,117 @@
+"""Word error rates of real recognisers on the known-noise set. Needs torch, transformers and jiwer."""
+
+import hashlib
+import json
+import re
+import tempfile
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+
+import voxsift
+from benchmarks.sets import load
+from benchmarks.tables import publish
+
+WAV2VEC, TINY, BASE = "facebook/wav2vec2-base-960h", "openai/whisper-tiny", "openai/whisper-base"
+
+
+def choose_preset(corpus: Path) -> None:
+    """Try candidates for preset="asr" on the sentences with even numbers."""
+    candidates = {
+        f"`max_reduction_db={db}`": partial(voxsift.enhance, max_reduction_db=db) for db in (6, 12, 18, 30)
+    }
+    candidates["`max_reduction_db=12`, then `cepstral`"] = lambda x, rate: voxsift.enhance(
+        voxsift.enhance(x, rate, max_reduction_db=12), rate, method="cepstral"
+    )
+    _compare("preset", corpus, _half(corpus, 0), {"Noisy": _unchanged, **candidates}, (WAV2VEC, TINY))
+
+
+def recognition(corpus: Path) -> None:
+    """Report both presets on the sentences with odd numbers, noisy and clean."""
+    pairs, asr = _half(corpus, 1), partial(voxsift.enhance, preset="asr")
+    systems = {"Noisy": _unchanged, '`preset="listen"`': voxsift.enhance, '`preset="asr"`': asr}
+    _compare("recognition", corpus, pairs, systems, (WAV2VEC, TINY, BASE))
+    clean = list({pair.name: pair._replace(noisy=pair.clean) for pair in pairs}.values())
+    _compare(
+        "recognition-clean",
+        corpus,
+        clean,
+        {"Clean": _unchanged, '`preset="asr"`': asr},
+        (WAV2VEC, TINY, BASE),
+    )
+
+
+def _half(corpus, parity):
+    return [pair for pair in load(corpus, "known-noise") if int(pair.name[-1]) % 2 == parity]
+
+
+def _unchanged(samples, rate):
+    return samples
+
+
+def _compare(name, corpus, pairs, systems, models):
+    """Each cell is the error rate, and a 95% interval of its change from the first row, by resampling sentences."""
+    import jiwer
+
+    texts = dict(
+        line.split("\t") for line in (corpus / "dev/arctic/transcripts.tsv").read_text().splitlines()
+    )
+    truths = [_normalised(texts[pair.name]) for pair in pairs]
+    sentence = np.unique([pair.name for pair in pairs], return_inverse=True)[1]
+    words = np.bincount(sentence, [len(truth.split()) for truth in truths])
+    draws, first, rows = np.random.default_rng(0).integers(len(words), size=(2000, len(words))), {}, []
+    for label, system in systems.items():
+        signals, row = [system(pair.noisy, pair.rate) for pair in pairs], [label]
+        for model in models:
+            found = [
+                jiwer.process_words(truth, _normalised(_transcript(model, x)))
+                for truth, x in zip(truths, signals, strict=True)
+            ]
+            errors = np.bincount(sentence, [f.substitutions + f.deletions + f.insertions for f in found])
+            change = (errors - first.setdefault(model, errors))[draws].sum(axis=1) / words[draws].sum(axis=1)
+            spread = (
+                " ({:+.1f} to {:+.1f})".format(*100 * np.quantile(change, [0.025, 0.975])) if rows else ""
+            )
+            row.append(f"{100 * errors.sum() / words.sum():.1f}{spread}")
+        rows.append(row)
+        print(row, flush=True)
+    publish(name, ["", *(model.split("/")[1] for model in models)], rows)
+
+
+def _normalised(text):
+    return " ".join(re.sub(r"[^a-z0-9 ]", "", text.lower().replace("-", " ")).split())
+
+
+def _transcript(model, samples):
+    """Kept on disk by the samples' hash, since recognition is most of the time."""
+    import torch
+
+    kept = Path(
+        tempfile.gettempdir(),
+        "voxsift-transcripts",
+        hashlib.sha256(model.encode() + samples.tobytes()).hexdigest(),
+    )
+    if not kept.exists():
+        processor, network = _recogniser(model)
+        inputs = processor(samples, sampling_rate=16000, return_tensors="pt")
+        with torch.inference_mode():
+            if model == WAV2VEC:
+                text = processor.batch_decode(network(**inputs).logits.argmax(-1))[0]
+            else:
+                tokens = network.generate(
+                    **inputs, language="en", task="transcribe", max_new_tokens=40, num_beams=1
+                )
+                text = processor.batch_decode(tokens, skip_special_tokens=True)[0]
+        kept.parent.mkdir(exist_ok=True)
+        kept.write_text(json.dumps(text))
+    return json.loads(kept.read_text())
+
+
+@cache
+def _recogniser(model):
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    kind = transformers.AutoModelForCTC if model == WAV2VEC else transformers.AutoModelForSpeechSeq2Seq
+    return transformers.AutoProcessor.from_pretrained(model), kind.from_pretrained(model).eval()

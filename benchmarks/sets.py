@@ -1,0 +1,69 @@
+"""The test sets, from a corpus folder laid out as docs/quality.md describes."""
+
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import soxr
+
+from voxsift.audio.files import read_whole
+
+SETS = "voicebank", "dns", "noizeus", "known-noise"
+
+
+class Pair(NamedTuple):
+    clean: np.ndarray
+    noisy: np.ndarray
+    rate: int
+    name: str
+    noise_sample: Path | None = None
+
+
+@cache
+def read(path, rate=None):
+    samples, own = read_whole(path)
+    return (samples[:, 0], own) if rate in (None, own) else (soxr.resample(samples[:, 0], own, rate), rate)
+
+
+def listing(folder):
+    return sorted(folder.glob("[!.]*"))
+
+
+def clips(folder, rate=None):
+    return [read(path, rate)[0] for path in listing(folder)]
+
+
+def mix(clean, noise, snr_db, shift=0):
+    """`noise` is rotated left by `shift` samples, repeated to length and scaled by standard deviation."""
+    noise = np.resize(np.roll(noise, -shift), len(clean))
+    return (clean + noise * (clean.std() / noise.std() * 10 ** (-snr_db / 20))).astype(np.float32)
+
+
+@cache
+def load(corpus, name):
+    dev = corpus / "dev"
+    if name == "known-noise":
+        sentences = listing(dev / "arctic/test")
+        return [
+            Pair(
+                clean := read(sentence)[0],
+                mix(clean, read(noise)[0], 5 * (i % 2), 16000 * i),
+                16000,
+                sentence.stem,
+                dev / "noise/enrol" / noise.name,
+            )
+            for j, noise in enumerate(listing(dev / "noise/test"))
+            for i, sentence in enumerate(sentences[j % 5 :: 5])
+        ]
+    noisy = sorted((dev / name).glob("*-5dB/*" if name == "noizeus" else "noisy/*"))
+    return [Pair(read(dev / name / "clean" / path.name)[0], *read(path), path.stem) for path in noisy]
+
+
+def stretch(corpus, rate, seconds, channels=1):
+    """Noisy speech for timing: the training folder's speakers and ambiences, in a mix that nothing was tuned on."""
+    speech = np.concatenate([read(path, rate)[0] for path in listing(corpus / "train/speech/nathalie")[:2]])
+    noisy = mix(speech, read(listing(corpus / "train/noise/blanket")[2], rate)[0], 8)
+    return np.stack(
+        [np.resize(np.roll(noisy, rate * c), int(seconds * rate)) for c in range(channels)], axis=1
+    ).squeeze()

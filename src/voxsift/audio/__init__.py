@@ -1,0 +1,1 @@
+"""Audio and video files: reading them in blocks, and writing their likeness."""

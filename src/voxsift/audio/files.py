@@ -1,0 +1,89 @@
+"""One interface to both libraries. PyAV is imported only for the files that need it."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from voxsift.audio import chunks, uncompressed
+from voxsift.audio.formats import FORMATS, Format, suffixes_of, written_suffix
+from voxsift.audio.recording import Recording
+from voxsift.errors import VoxsiftError
+
+
+def open_recording(path: Path) -> Recording:
+    """Read the header of the file at `path`. Its content decides the format, not its name."""
+    if not path.is_file():
+        raise VoxsiftError("it is not a file" if path.exists() else "no such file")
+    if not path.stat().st_size:
+        raise VoxsiftError("the file is empty")
+    chunks.check_sample_slots(path)
+    if not chunks.runs_to_the_end(path) and (recording := uncompressed.probe(path)):
+        return recording
+    import av
+
+    from voxsift.audio import decoding
+
+    try:
+        return decoding.probe(path)
+    except av.FFmpegError as error:
+        raise VoxsiftError(f"not audio in a known format, or damaged ({error.strerror})") from None
+
+
+def read_whole(path: Path) -> tuple[np.ndarray, int]:
+    """The first track as float32 (samples, channels), and its rate."""
+    with blaming(path):
+        track = open_recording(path).tracks[0]
+        return np.concatenate([np.empty((0, track.channels), np.float32), *track.blocks()]), track.rate
+
+
+def write_like(like: Recording, signals: Sequence[Iterable[np.ndarray]], path: Path, suffix: str) -> None:
+    """Write `signals`, one per track, in the format of `suffix`, keeping all else of `like` that it can hold.
+
+    An extension that is empty, or is the input's own, keeps the input's true format.
+    """
+    own = suffixes_of(like.container)
+    suffix = suffix.lower()
+    if suffix in ("", like.path.suffix.lower()) and suffix not in own:
+        suffix = like.path.suffix.lower() if like.path.suffix.lower() in own else written_suffix(own[0])
+    row = writable(suffix)
+    if row.soundfile and like.tracks[0].stream is None:
+        return uncompressed.write(like, signals[0], path, row)
+    if row.muxer is None:
+        raise VoxsiftError(f"{suffix} can be written only from WAV or AIFF")
+    from voxsift.audio import encoding
+
+    same = suffix in own and (
+        like.path.suffix.lower() not in own
+        or like.path.suffix.lower() == suffix
+        or row.demuxer.startswith("mov")
+    )
+    return encoding.write(like, signals if row.holds in ("tracks", "video") else signals[:1], path, row, same)
+
+
+def writable(suffix: str) -> Format:
+    if suffix.lower() not in FORMATS or written_suffix(suffix) != suffix:
+        raise VoxsiftError(
+            f"cannot write the format {suffix!r}; use .wav, .flac, .mp3, .m4a, .ogg, .opus or the like"
+        )
+    return FORMATS[suffix.lower()]
+
+
+@contextmanager
+def blaming(name: Path | str) -> Iterator[None]:
+    """Turn whatever the libraries say about a file into one line that names it."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, soundfile.LibsndfileError):
+            cause = error.error_string
+        elif isinstance(error, getattr(sys.modules.get("av"), "FFmpegError", OSError) | OSError):
+            cause = error.strerror or str(error)
+        elif isinstance(error, VoxsiftError):
+            cause = str(error)
+        else:
+            raise
+        raise VoxsiftError(cause if cause.startswith(f"{name}: ") else f"{name}: {cause}") from error

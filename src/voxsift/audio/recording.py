@@ -1,0 +1,35 @@
+"""What is known about an input file, whichever library reads it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+BLOCK = 1 << 16
+"""About how many samples are read at a time, over all channels."""
+
+
+@dataclass(frozen=True)
+class Track:
+    rate: int
+    channels: int
+    seconds: float | None
+    """As the header states it, if it does."""
+    subtype: str
+    """libsndfile's name for the sample type; for a compressed track, the PCM type that would hold it."""
+    blocks: Callable[[], Iterator[np.ndarray]]
+    """Reads it from the start, as float32 (samples, channels) with full scale at 1."""
+    stream: int | None = None
+    """Its index among the container's streams, when PyAV reads it."""
+    start: float = 0.0
+    """When its first sample sounds, on the picture's clock."""
+
+
+@dataclass(frozen=True)
+class Recording:
+    path: Path
+    container: str
+    """The name that the library that reads it gives its format."""
+    tracks: list[Track]
+    tags: dict[str, str] = field(default_factory=dict)

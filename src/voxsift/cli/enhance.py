@@ -1,0 +1,149 @@
+"""`voxsift enhance`."""
+
+import json
+import re
+import shutil
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+from cyclopts.types import PositiveInt
+
+from voxsift.cli.shared import Cleaning, printable, say
+from voxsift.errors import VoxsiftError
+
+if TYPE_CHECKING:
+    from voxsift.jobs.batch import Outcome
+
+_DEFAULTS = Cleaning()
+
+
+def enhance(
+    inputs: list[str],
+    /,
+    *,
+    output: Annotated[str | None, Parameter(alias="-o")] = None,
+    suffix: Annotated[str | None, Parameter(name="--format")] = None,
+    noise_from: str | None = None,
+    removed: Path | None = None,
+    report: Path | None = None,
+    overwrite: bool = False,
+    in_place: bool = False,
+    jobs: PositiveInt | None = None,
+    scheduler: str | None = None,
+    as_json: Annotated[bool, Parameter(name="--json")] = False,
+    cleaning: Cleaning = _DEFAULTS,
+) -> int:
+    """Clean audio or video files, or folders of them. talk.m4a becomes talk.clean.m4a.
+
+    Args:
+        inputs: Files or folders, or - for standard input.
+        output: A file, whose extension picks the format; a folder; or - for standard output.
+        suffix: The extension of all outputs, such as flac. By default each input's own.
+        noise_from: Learn the noise from this stretch of each input, such as 0:00-0:08.
+        removed: Also write what was taken out, to this file.
+        report: Also write a web page to see and hear the result.
+        overwrite: Replace outputs that exist.
+        in_place: Replace the inputs.
+        jobs: How many cores to use. By default all.
+        scheduler: Run on the Dask cluster at this address. It must share this machine's files.
+        as_json: Print one line of JSON for each file.
+    """
+    from voxsift.cli.progress import watching
+    from voxsift.evaluation.report import Report
+    from voxsift.jobs.batch import run
+    from voxsift.jobs.file import Recipe, cores, write_removed
+    from voxsift.jobs.plan import check_outputs, plan
+
+    suffix = suffix and f".{suffix.lstrip('.')}"
+    extra = [path for path in (removed, report) if path]
+    piped = "-" in inputs or output == "-"
+    if (extra or piped) and (len(inputs) > 1 or Path(inputs[0]).is_dir() or scheduler):
+        raise VoxsiftError("-, --removed and --report are for one file, cleaned on this machine")
+    output = output or ("-" if piped else None)
+    if output == "-" and (as_json or in_place or sys.stdout.isatty()):
+        raise VoxsiftError(
+            "audio on standard output needs a pipe or a file there, and no --json or --in-place"
+        )
+
+    with _spooled(inputs, output, suffix) as (sources, target):
+        into_folder = output is not None and output.endswith(("/", "\\"))
+        tasks = plan(sources, target, into_folder=into_folder, in_place=in_place, suffix=suffix)
+        check_outputs(tasks, extra, overwrite=overwrite, in_place=in_place)
+        recipe = Recipe(cleaning.options(), _stretch(noise_from) if noise_from else None)
+        if removed:
+            write_removed(tasks[0].source, removed, recipe)
+        page = Report(Path(inputs[0]).name, recipe.options.method.name) if report else None
+        with watching(tasks, page.listen if page else None) as (listener, follow):
+            outcomes = run(
+                tasks,
+                recipe,
+                jobs=jobs or cores(),
+                overwrite=overwrite,
+                scheduler=scheduler,
+                listener=listener,
+            )
+            single = len(tasks) == 1 and not tasks[0].ledger
+            counts = _tell(follow(outcomes), as_json, names=single and output != "-", stdin="-" in inputs)
+        if page and report and not counts["failed"]:
+            page.write(report)
+    if not single:
+        say(
+            f"{counts['done']} cleaned, {counts['skipped']} skipped as done already, {counts['failed']} failed"
+        )
+    return int(counts["failed"] > 0)
+
+
+def _tell(outcomes: Iterable["Outcome"], as_json: bool, *, names: bool, stdin: bool) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for outcome in outcomes:
+        counts[outcome.status] += 1
+        source, target, _ = outcome.task
+        for line in [*(f"{source}: {note}" for note in outcome.warnings), *filter(None, [outcome.error])]:
+            say(line.replace(str(source), "standard input") if stdin else line)
+        if as_json:
+            facts = {name: value for name, value in vars(outcome).items() if name != "task"}
+            print(
+                json.dumps({"input": "-" if stdin else str(source), "output": str(target), **facts}),
+                flush=True,
+            )
+        elif names and outcome.status == "done":
+            print(printable(target))
+    return counts
+
+
+@contextmanager
+def _spooled(
+    inputs: list[str], output: str | None, suffix: str | None
+) -> Iterator[tuple[list[Path], Path | None]]:
+    """Stand temporary files in for `-`, since most formats cannot be read or written without seeking."""
+    sources, target = [Path(name) for name in inputs], Path(output) if output else None
+    if "-" not in (*inputs, output):
+        yield sources, target
+        return
+    with tempfile.TemporaryDirectory(prefix="voxsift-") as folder:
+        if inputs == ["-"]:
+            sources = [Path(folder, "input")]
+            with sources[0].open("wb") as file:
+                shutil.copyfileobj(sys.stdin.buffer, file)
+        spool = Path(folder, f"output{suffix or sources[0].suffix}")
+        yield sources, spool if output == "-" else target
+        if spool.exists():
+            with spool.open("rb") as result:
+                shutil.copyfileobj(result, sys.stdout.buffer)
+            sys.stdout.buffer.flush()
+
+
+def _stretch(text: str) -> tuple[float, float]:
+    time = r"\s*((?:\d+:){0,2}\d*\.?\d+)\s*"
+    if not (found := re.fullmatch(f"{time}-{time}", text)):
+        raise VoxsiftError(f"--noise-from takes START-END, such as 0:00-0:08 or 1.5-4, not {text!r}")
+    start, end = (
+        sum(float(part) * 60**i for i, part in enumerate(reversed(t.split(":")))) for t in found.groups()
+    )
+    return start, end

@@ -1,0 +1,100 @@
+"""`voxsift stream` and `voxsift live`."""
+
+import math
+import sys
+import time
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from voxsift.cli.shared import Cleaning, printable, say
+from voxsift.errors import VoxsiftError
+
+_DEFAULTS = Cleaning()
+
+
+def stream(
+    *,
+    rate: int,
+    channels: int = 1,
+    sample_format: Annotated[
+        Literal["u8", "s16le", "s16be", "s24le", "s32le", "f32le", "f64le"], Parameter(name="--format")
+    ] = "s16le",
+    align: bool = False,
+    cleaning: Cleaning = _DEFAULTS,
+) -> None:
+    """Clean raw PCM from standard input to standard output, as it arrives.
+
+    Args:
+        rate: The sample rate in Hz.
+        channels: How many are interleaved.
+        sample_format: The sample type.
+        align: Leave out the delay's silence at the start, so that the output lines up with the input.
+    """
+    from voxsift.engine.stream import Stream
+    from voxsift.live.pcm import PcmStream, pump
+
+    if sys.stdin.isatty() or sys.stdout.isatty():
+        raise VoxsiftError("stream reads and writes raw audio, so both ends must be pipes or files")
+    pcm = PcmStream(Stream(rate, channels, **cleaning.options().keywords()), sample_format)
+    with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as source:
+        if left_over := pump(pcm, source, sys.stdout.buffer, aligned=align):
+            say(f"the input ended within a sample; its last {left_over} bytes were dropped")
+
+
+def live(
+    *,
+    source: Annotated[str | None, Parameter(name="--input")] = None,
+    output: str | None = None,
+    list_devices: Annotated[bool, Parameter(name="--list")] = False,
+    rate: int = 48000,
+    channels: int = 1,
+    seconds: float = math.inf,
+    cleaning: Cleaning = _DEFAULTS,
+) -> None:
+    """Clean a microphone into an output device, until Ctrl-C.
+
+    Args:
+        source: The microphone's number, or part of its name. By default the system's.
+        output: Likewise. There is no default, because loudspeakers would howl.
+        list_devices: List the devices.
+        rate: The sample rate in Hz.
+        channels: How many to clean.
+        seconds: Stop after this long.
+    """
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
+
+    from voxsift.engine.stream import Stream
+    from voxsift.live import device
+
+    if list_devices:
+        print(*map(printable, str(device.sound_system().query_devices()).splitlines()), sep="\n")
+        return
+    if output is None:
+        raise VoxsiftError(
+            "name a device with --output (see --list); there is no default, as speakers would howl"
+        )
+    cleaner = Stream(rate, channels, **cleaning.options().keywords())
+    latest: device.Meter | None = None
+    end = math.inf
+
+    def show(meter: device.Meter) -> bool:
+        nonlocal latest, end
+        if latest is None:
+            say(f"running, with about {1000 * meter.delay_seconds:.0f} ms from microphone to output")
+            latest, end = meter, time.monotonic() + seconds
+        before, after = (10 * math.log10(power + 1e-10) for power in (meter.before, meter.after))
+        bar = "#" * max(0, min(20, round((after + 60) / 3)))
+        line = f"in {before:4.0f} dB  out {after:4.0f} dB [{bar:20}] reduction {before - after:3.0f} dB  dropouts {meter.dropouts}"
+        display.update(Text(line), refresh=True)
+        return time.monotonic() < end
+
+    try:
+        with Live(console=Console(stderr=True), transient=True, auto_refresh=False) as display:
+            device.run(cleaner, source, output, show)
+    except KeyboardInterrupt:
+        pass
+    if latest:
+        say(f"stopped, after {latest.dropouts} dropouts")

@@ -1,0 +1,92 @@
+"""What the subcommands share: the options of cleaning, and how they speak."""
+
+import re
+import sys
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from voxsift.errors import VoxsiftError
+from voxsift.methods import METHODS
+
+if TYPE_CHECKING:
+    from voxsift.engine.options import Options
+    from voxsift.methods.base import Method
+
+MethodName = Annotated[
+    str | None, Parameter(help=f"One of {', '.join(METHODS)}. By default the profiles' own, or guided.")
+]
+Settings = Annotated[
+    tuple[str, ...],
+    Parameter(
+        name="--set", show_default=False, help="A setting of the method, as NAME=VALUE. May be repeated."
+    ),
+]
+
+
+@Parameter(name="*", group="Cleaning")
+@dataclass(frozen=True, kw_only=True)
+class Cleaning:
+    voice: Path | None = None
+    """A voice profile, or clean speech to learn one from."""
+    noise: Annotated[tuple[Path, ...], Parameter(show_default=False)] = ()
+    """A noise profile, or a recording of the noise alone. May be repeated."""
+    max_reduction: float | None = None
+    """How far any frequency may be turned down, in dB."""
+    latency: float | None = None
+    """The most delay to allow, in ms, from 2 up."""
+    preset: Literal["listen", "asr"] = "listen"
+    """Who the result is for: people, or a speech recogniser."""
+    link_channels: bool = False
+    """Give all channels one gain, which holds a stereo image still."""
+    method: MethodName = None
+    settings: Settings = ()
+
+    def options(self) -> "Options":
+        from voxsift.jobs.profiles import resolve_with_audio
+
+        announce_compiling()
+        return resolve_with_audio(
+            configure=lambda method: configured(method, self.settings),
+            method=self.method,
+            voice=self.voice,
+            noise=self.noise,
+            max_reduction_db=self.max_reduction,
+            latency_ms=self.latency,
+            preset=self.preset,
+            link_channels=self.link_channels,
+        )
+
+
+def configured(method: "Method", settings: tuple[str, ...]) -> "Method":
+    """`method` with each NAME=VALUE applied."""
+    changes: dict[str, Any] = {}
+    defaults = {field.name: field.default for field in fields(method)}
+    for setting in settings:
+        name, _, text = setting.partition("=")
+        if (name := name.replace("-", "_")) not in defaults:
+            raise VoxsiftError(f"{method.name} has no setting {name!r}; it has {', '.join(defaults)}")
+        kind: Any = type(defaults[name])
+        try:
+            changes[name] = {"true": True, "false": False}[text.lower()] if kind is bool else kind(text)
+        except (KeyError, ValueError):
+            changes[name] = text  # the method's own check says what was wanted
+    return replace(method, **changes)
+
+
+def announce_compiling() -> None:
+    from voxsift.jit import when_compiling
+
+    when_compiling(lambda: say("compiling for this processor; later runs start at once"))
+
+
+def printable(text: object) -> str:
+    """`text` with anything that could steer a terminal, or is not valid text, written as an escape."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def say(text: str) -> None:
+    """One line on standard error."""
+    print(f"voxsift: {printable(text)}", file=sys.stderr, flush=True)

@@ -1,0 +1,1 @@
+"""Work on files: one, a folder of them, or a cluster's worth."""

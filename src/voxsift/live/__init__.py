@@ -1,0 +1,1 @@
+"""Live audio: pipes and sound devices."""
