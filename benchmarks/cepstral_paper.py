@@ -13,8 +13,8 @@ from voxsift import Cepstral, SemiSupervised
 from voxsift.evaluation.plots import save
 from voxsift.evaluation.scores import cepstral_errors, mel_cepstral_distance, sdr
 from voxsift.frames.analysis import spectrogram
-from voxsift.methods.cepstral.filters import solve, start
-from voxsift.methods.cepstral.solver import objective
+from voxsift.methods.cepstral.filters import start
+from voxsift.methods.cepstral.solver import FAST, PAPER, TIGHT, solve
 
 RATE, SNRS_DB, SENTENCES = 16000, (-15, -10, -5, 0, 5), 4
 NOISES = {"white": None, "babble": "babble", "public space": "cafe", "music": "music-1"}
@@ -132,6 +132,5 @@ def _race(mixtures):
 
 def _timed(problem, fit, solver, iterations):
     began = time.process_time()
-    found = solve(problem, fit, solver, iterations)
-    seconds = time.process_time() - began
-    return objective(problem, found), seconds
+    _, objective = solve(problem, fit, {"paper": PAPER, "tight": TIGHT, "fast": FAST}[solver], iterations)
+    return objective, time.process_time() - began

@@ -5,6 +5,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import register_jitable
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -25,9 +26,7 @@ def inner(function: _F) -> _F:
 
     It may not allocate or return an array, and in exchange counts no references.
     """
-    return cast(
-        _F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, **_OPTIONS)(function)
-    )
+    return cast(_F, register_jitable(no_cfunc_wrapper=True, _nrt=False, **_OPTIONS)(function))
 
 
 def when_compiling(notify: Callable[[], None]) -> None:

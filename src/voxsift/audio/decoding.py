@@ -56,8 +56,8 @@ def _track(path: Path, container: InputContainer, stream: av.AudioStream, filmed
         recorded = int.from_bytes((codec.extradata or b"")[12:16], "little")
         rate = recorded if recorded in (8000, 12000, 16000, 24000) else rate
     seconds = float(stream.duration * stream.time_base) if stream.duration and stream.time_base else None
-    # MP4 states its exact length, and the decoder returns the last frame's padding too.
-    exact = seconds if seconds and container.format.name.startswith("mov") else None
+    # MP4 and Ogg state their exact length, and the decoder may return the last frame's padding too.
+    exact = seconds if seconds and container.format.name.startswith(("mov", "ogg")) else None
     subtype = _SUBTYPES.get(codec.format.packed.name, "PCM_16") if codec.codec.lossless else "PCM_16"
     start = 0.0
     if filmed:
@@ -83,7 +83,7 @@ def _blocks(
     if held:
         last = np.concatenate(held)
         padding = len(last) - round(exact * rate) if exact else 0
-        yield last[:-padding] if 0 < padding < len(held[-1]) else last
+        yield last[:-padding] if 0 < padding < max(len(held[-1]), 1024) else last
 
 
 def _pieces(path: Path, index: int, rate: int, layout: av.AudioLayout, filmed: bool) -> Iterator[np.ndarray]:

@@ -39,6 +39,8 @@ def write(
     with ExitStack() as stack:
         source = None if like.tracks[0].stream is None else stack.enter_context(open_container(like.path))
         options = _MUXER_OPTIONS.get(row.muxer or "", {})
+        if row.muxer == "mp4" and row.holds == "tracks":  # otherwise the length is rounded to milliseconds
+            options = {"movie_timescale": str(like.tracks[0].rate), "brand": "M4A "}
         output = stack.enter_context(
             av.open(f"file:{path.absolute()}", "w", row.muxer, container_options=options)
         )

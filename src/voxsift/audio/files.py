@@ -54,6 +54,8 @@ def write_like(like: Recording, signals: Sequence[Iterable[np.ndarray]], path: P
         return uncompressed.write(like, signals[0], path, row)
     if row.muxer is None:
         raise VoxsiftError(f"{suffix} can be written only from WAV or AIFF")
+    if not row.soundfile and not any(map(len, like.tracks[0].blocks())):
+        raise VoxsiftError(f"it holds no samples, and an empty {suffix} file would not be valid")
     from voxsift.audio import encoding
 
     same = suffix in own and (

@@ -71,6 +71,7 @@ def write(like: Recording, blocks: Iterable[np.ndarray], path: Path, row: Format
             raise VoxsiftError("AIFF cannot hold more than 4 GiB; write .wav or .flac")
         container = "RF64" if container in ("WAV", "WAVEX") else container
     endian = soundfile.info(native(like.path)).endian if container == like.container else "FILE"
+    endian = endian if soundfile.check_format(container, subtype, endian) else "FILE"
     with soundfile.SoundFile(
         native(path), "w", track.rate, track.channels, subtype, endian, container
     ) as file:
@@ -78,6 +79,8 @@ def write(like: Recording, blocks: Iterable[np.ndarray], path: Path, row: Format
             for name, text in like.tags.items():
                 setattr(file, name, text)
         for block in blocks:
+            if subtype in ("ULAW", "ALAW"):  # libsndfile wraps the most negative value
+                block = np.maximum(block, -0.9999)
             file.write(block if subtype in ("FLOAT", "DOUBLE") else quantised(block, bits))
     if same:
         carry_over(like.path, path)

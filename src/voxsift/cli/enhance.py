@@ -74,7 +74,7 @@ def enhance(
     with _spooled(inputs, output, suffix) as (sources, target):
         into_folder = output is not None and output.endswith(("/", "\\"))
         tasks = plan(sources, target, into_folder=into_folder, in_place=in_place, suffix=suffix)
-        check_outputs(tasks, extra, overwrite=overwrite, in_place=in_place)
+        check_outputs(tasks, extra, [cleaning.voice, *cleaning.noise], overwrite=overwrite, in_place=in_place)
         recipe = Recipe(cleaning.options(), _stretch(noise_from) if noise_from else None)
         if removed:
             write_removed(tasks[0].source, removed, recipe)

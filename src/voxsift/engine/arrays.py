@@ -64,14 +64,14 @@ def decompose(samples: ArrayLike, rate: int, **options: Unpack[Keywords]) -> Dec
     cleaner = Cleaner(rate, signal.shape[1], resolve(**options), detail=True)
     enhanced = _clean(cleaner, signal).reshape(samples.shape)
 
-    def joined(name: str) -> np.ndarray | None:
-        pieces = [[getattr(parts, name) for parts in channel.parts or []] for channel in cleaner.channels]
-        if pieces[0][0] is None:
-            return None
-        stacked = np.stack([np.concatenate(channel) for channel in pieces], axis=-1)
-        return stacked if samples.ndim == 2 else stacked[..., 0]
-
-    parts: dict = {name: joined(name) for name in Parts._fields}
+    parts: dict = dict.fromkeys(Parts._fields)
+    for name, channels in zip(
+        parts,
+        zip(*(Parts.joined(channel.parts or []) for channel in cleaner.channels), strict=True),
+        strict=True,
+    ):
+        if channels[0] is not None:
+            parts[name] = np.stack(channels, axis=-1) if samples.ndim == 2 else channels[0]
     parts["gains"] = np.abs(cleaner.floor + (1 - cleaner.floor) * parts["gains"])
     times = np.arange(len(parts["gains"])) * cleaner.framing.hop / rate
     return Decomposition(enhanced, times, cleaner.framing.frequencies, **parts)

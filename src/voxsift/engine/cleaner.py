@@ -107,7 +107,7 @@ class Channel:
             return None
         if self.parts is not None:
             self.parts += ready
-        return ready[0].gains if len(ready) == 1 else np.concatenate([parts.gains for parts in ready])
+        return ready[0].gains if len(ready) == 1 else Parts.joined(ready).gains
 
     def synthesise(self, gains: np.ndarray | None, floor: float) -> np.ndarray:
         """Apply `gains` to the oldest waiting frames; return the samples that they finish."""

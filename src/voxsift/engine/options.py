@@ -59,8 +59,7 @@ def resolve(
     link_channels: bool = False,
 ) -> Options:
     """Check the caller's keywords; `enhance` says what they mean."""
-    given = [] if noise is None else noise if isinstance(noise, list | tuple) else [noise]
-    noises = tuple(_profile(source, "noise") for source in given)
+    noises = tuple(_profile(source, "noise") for source in listed(noise))
     voices = () if voice is None else (_profile(voice, "voice"),)
     profiles = voices + noises
     if profiles and method in (None, profiles[0].method):
@@ -86,6 +85,11 @@ def resolve(
         None if latency_ms is None else min(float(latency_ms), 1e6),
         bool(link_channels),
     )
+
+
+def listed(noise: object) -> list:
+    """What `noise=` was given, as a list."""
+    return [] if noise is None else list(noise) if isinstance(noise, list | tuple) else [noise]
 
 
 def resolve_method(method: str | Method | None) -> Method:

@@ -58,6 +58,9 @@ def _overlap_add(
         for i in range(hop):
             share = start + slope * np.float32(i)
             finished[i] = share * dry[t, i] + (np.float32(1) - share) * (overlap[i] + older[i] * window[i])
+        if floor == after == 1:  # to the last bit
+            for i in range(hop):
+                finished[i] = dry[t, i]
         for i in range(hop):
             overlap[i] = newer[i] * falling[i]
         floor = after

@@ -13,7 +13,7 @@ from voxsift.atomic import atomic_path
 from voxsift.audio.files import blaming, open_recording, write_like
 from voxsift.audio.recording import Track
 from voxsift.engine.cleaner import Cleaner
-from voxsift.engine.options import Keywords, Options
+from voxsift.engine.options import Keywords, Options, listed
 from voxsift.engine.samples import check_channels, check_rate
 from voxsift.jobs.plan import Task, check_outputs, default_output
 from voxsift.jobs.profiles import learn_stretch, resolve_with_audio
@@ -56,7 +56,8 @@ def enhance_file(
     source = Path(source)
     target = Path(target) if target is not None else source if in_place else default_output(source)
     extra = [] if removed is None else [Path(removed)]
-    check_outputs([Task(source, target)], extra, overwrite=overwrite, in_place=in_place)
+    profiles = [options.get("voice"), *listed(options.get("noise"))]
+    check_outputs([Task(source, target)], extra, profiles, overwrite=overwrite, in_place=in_place)
     recipe = Recipe(resolve_with_audio(**options), noise_from)
     if extra:
         write_removed(source, extra[0], recipe)

@@ -1,5 +1,6 @@
 """Which output each input gets, and the checks that come before any work."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -64,9 +65,9 @@ def plan(
 
 
 def check_outputs(
-    tasks: Sequence[Task], extra: Sequence[Path] = (), *, overwrite: bool, in_place: bool
+    tasks: Sequence[Task], extra: Sequence[Path], profiles: Sequence[object], *, overwrite: bool, in_place: bool
 ) -> None:
-    """Refuse a job that would lose a file. `extra` are other files that it writes."""
+    """Refuse a job that would lose a file. It also writes `extra`, and reads any paths among `profiles`."""
     for task in tasks:
         if not task.ledger and not task.source.exists():
             raise VoxsiftError(f"{task.source}: no such file")
@@ -76,6 +77,7 @@ def check_outputs(
         ):
             writable(task.target.suffix)
     inputs = {_identity(task.source) for task in tasks}
+    inputs |= {_identity(Path(path)) for path in profiles if isinstance(path, str | os.PathLike)}
     claimed: dict[Path, Path | None] = {}
     for source, target, ledger in [*tasks, *((None, path, None) for path in extra)]:
         if (real := target.resolve()) in claimed:

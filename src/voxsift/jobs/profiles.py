@@ -11,7 +11,7 @@ from voxsift.audio.files import blaming, open_recording
 from voxsift.audio.formats import FORMATS
 from voxsift.audio.recording import Track
 from voxsift.engine.learn import Example, learn
-from voxsift.engine.options import Options, resolve
+from voxsift.engine.options import Options, listed, resolve
 from voxsift.engine.samples import check_channels, check_rate
 from voxsift.errors import VoxsiftError
 from voxsift.jobs.folders import audio_files
@@ -53,7 +53,7 @@ def resolve_with_audio(
 ) -> Options:
     """Like `resolve`, and a voice or a noise may also be an audio file to learn from, once `configure` has
     adjusted the method's settings."""
-    noises = [] if noise is None else list(noise) if isinstance(noise, list | tuple) else [noise]
+    noises = listed(noise)
     ready = [source for source in noises if not _is_audio(source)]
     method = configure(resolve(voice=None if _is_audio(voice) else voice, noise=ready, **keywords).method)
     noises = [

@@ -86,14 +86,9 @@ class BandedFilter(Filter):
     def _repeated(self, fresh: Parts | None, count: int) -> Parts:
         """Give each of `count` frames the latest fit."""
         phase, self._frames = self._frames % self._stride, self._frames + count
-        if fresh is not None:
-            joined = (
-                x if x is None or not phase else np.vstack([old[-1:], x])
-                for old, x in zip(self._held, fresh, strict=True)
-            )  # type: ignore[index]
-            self._held = Parts(*joined)  # type: ignore[arg-type]
-        rows = (phase + np.arange(count)) // self._stride if fresh is not None else np.full(count, -1)
-        return Parts(*(None if x is None else x[rows] for x in self._held))  # type: ignore[arg-type]
+        fits = Parts.joined([self._held, fresh] if phase and fresh else [fresh or self._held])
+        self._held = fits.rows(slice(-1, None))
+        return fits.rows((phase + np.arange(count)) // self._stride)
 
     def _extended(self, parts: Parts | None) -> Parts | None:
         if parts is None or not len(self._waiting):

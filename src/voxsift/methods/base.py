@@ -28,6 +28,13 @@ class Parts(NamedTuple):
     mfcc: np.ndarray | None = None
     """(frames, coefficients): the enhanced features, from a method that models them."""
 
+    @staticmethod
+    def joined(pieces: Sequence[Parts]) -> Parts:
+        return Parts._make(None if x[0] is None else np.concatenate(x) for x in zip(*pieces, strict=True))
+
+    def rows(self, index: np.ndarray | slice) -> Parts:
+        return Parts._make(None if x is None else x[index] for x in self)
+
 
 class Filter(ABC):
     """The state of one channel. Its answers never depend on how frames are grouped into calls."""

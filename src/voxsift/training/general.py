@@ -1,8 +1,8 @@
 """Learn the papers' general models: `python -m voxsift.training.general SPEECH NOISE OUT`."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import cyclopts
 import numpy as np
@@ -38,9 +38,20 @@ def train(speech: Path, noise: Path, out: Path) -> None:
             jobs[f"cepstral-voice-{domain}-{features}"] = Cepstral(domain, features=features), "voice"
     out.mkdir(parents=True, exist_ok=True)
     for name, (method, kind) in jobs.items():
-        arrays, seconds = method.learn(kind, clips[kind], RATE), sum(map(len, clips[kind])) / RATE
+        arrays = _noise(method, clips[kind]) if kind == "noise" else method.learn(kind, clips[kind], RATE)
+        seconds = sum(map(len, clips[kind])) / RATE
         Profile(kind, method.name, RATE, seconds, arrays, asdict(method)).save(out / f"{name}.profile")
         print(name, flush=True)
+
+
+def _noise(method: Any, clips: list[np.ndarray]) -> dict[str, np.ndarray]:
+    """Two entries go to white noise. Recorded noise falls with frequency, so without them hiss passes for speech."""
+    white = [np.random.default_rng(0).standard_normal(4 * RATE, np.float32)]
+    recorded, hiss = (
+        replace(method, noise_entries=count).learn("noise", examples, RATE)
+        for count, examples in ((method.noise_entries - 2, clips), (2, white))
+    )
+    return {name: np.vstack([x, hiss[name]]) if x.ndim == 2 else x for name, x in recorded.items()}
 
 
 def _middles(folder: Path) -> list[np.ndarray]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -17,11 +18,14 @@ from voxsift.methods.banded import (
     training_spectra,
 )
 from voxsift.methods.base import Method, Model
-from voxsift.methods.cepstral.filters import CausalFilter, SegmentFilter, Setup, Solver
+from voxsift.methods.cepstral.filters import CausalFilter, SegmentFilter, Setup
 from voxsift.methods.cepstral.prior import DELTA, Features, Prior, feature_maps, make_prior, train_mixture
-from voxsift.methods.cepstral.solver import FLOOR, Problem
+from voxsift.methods.cepstral.solver import FAST, FLOOR, PAPER, TIGHT, Problem
 from voxsift.models.nmf import train_entries
 from voxsift.models.profile import Kind, Profile, bundled
+
+Solver = Literal["paper", "tight", "fast"]
+_SOLVERS = {"paper": PAPER, "tight": TIGHT, "fast": FAST}
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,7 @@ class SemiSupervised(Method):
                     )
             setup = setup._replace(iterations=self.frame_iterations)
         core = CausalFilter if causal else SegmentFilter
-        return lambda detail: BandedFilter(core(setup, detail), framing, setup.W.shape[1], self.domain)
+        return lambda detail: BandedFilter(core(setup, detail), framing, setup.speech.shape[1], self.domain)
 
     def setup(self, framing: Framing, voice: Profile | None = None, noise: tuple[Profile, ...] = ()) -> Setup:
         """The profiles and the prior, on the bins of `framing`."""
@@ -76,8 +80,8 @@ class SemiSupervised(Method):
             for n in noise
         ]
         full_M, prior, weight = self._prior(voice)
-        M = np.array([np.interp(frequencies, trained, band) for band in full_M.T]).T.copy()
-        beyond = np.maximum(voice.arrays["entries"] @ full_M - W @ M, 0)
+        M = np.array([np.interp(frequencies, trained, band) for band in full_M.T])
+        beyond = np.maximum(voice.arrays["entries"] @ full_M - W @ M.T, 0)
         problem = Problem(
             np.empty((0, 0)),
             M,
@@ -90,7 +94,7 @@ class SemiSupervised(Method):
         )
         known_noise = np.maximum(np.vstack([W[:0], *known]), FLOOR)
         step = stride_for(framing) * framing.hop / framing.rate
-        solving = self.solver, self.start_iterations, self.iterations
+        solving = _SOLVERS[self.solver], self.start_iterations, self.iterations
         return Setup(problem, W, known_noise, float(len(trained)), step, self.domain, *solving)
 
     def learn(self, kind: Kind, clips: Sequence[np.ndarray], rate: int) -> dict[str, np.ndarray]:

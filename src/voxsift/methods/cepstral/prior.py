@@ -1,35 +1,45 @@
-"""The Gaussian mixture over the features of clean speech, and its gradient. Always in double precision."""
+"""The Gaussian mixture over the features of clean speech, and the bound on it. Always in double precision."""
 
+import math
 import warnings
 from typing import Literal, NamedTuple
 
 import numpy as np
-from numba.extending import overload, register_jitable
 
+from voxsift.jit import inner
+from voxsift.models.linear import match, mix
 from voxsift.models.mel import dct_matrix, mel_filters
 
 Features = Literal["mfcc", "log-mel", "log-power"]
 DELTA = 1e-3
 """The floor under the logarithm, for spectra whose mean is one."""
 
+# Rows of the work array, which holds one frame
+G, TA, TB, TC, _Z, _X, _ALPHA, _P, _PULL = range(9)
+ROWS = 9
+
 
 class Prior(NamedTuple):
-    """With the paper's letters. Vectors are rows, so each matrix is the transpose of the paper's."""
+    """With the paper's letters."""
 
-    C: np.ndarray  # (L, N): from log bands to features
+    C: np.ndarray  # (N, L): from log bands to features; no rows stands for the identity
     E: np.ndarray  # (N, L): C^2 / (2 beta), with beta proportional to |C|
     precision: np.ndarray  # (Mix, N): 1 / variance
-    pull: np.ndarray  # (Mix, N): mean / variance
-    offset: np.ndarray  # (Mix,): the part of each component's log-density that is free of the features
+    means: np.ndarray  # (Mix, N)
+    offset: np.ndarray  # (Mix,): each component's weighted log-density at its mean
     delta: float
 
 
 def make_prior(
     C: np.ndarray, weights: np.ndarray, means: np.ndarray, variances: np.ndarray, delta: float = DELTA
 ) -> Prior:
-    offset = np.log(weights) - 0.5 * np.sum(np.log(2 * np.pi * variances) + means**2 / variances, axis=1)
-    E = 0.5 * np.abs(C) * np.abs(C).sum(axis=0)
-    return Prior(*(np.array(x, order="C") for x in (C, E.T, 1 / variances, means / variances, offset)), delta)  # type: ignore[call-arg]
+    """From `C` as `feature_maps` gives it."""
+    offset = np.log(weights) - 0.5 * np.sum(np.log(2 * np.pi * variances), axis=1)
+    C = C.T[:0] if np.array_equal(C, np.eye(len(C))) else C.T
+    E = 0.5 * np.abs(C) * np.abs(C).sum(axis=1, keepdims=True)
+    return Prior._make(
+        [*(np.array(x, np.float64, order="C") for x in (C, E, 1 / variances, means, offset)), delta]
+    )
 
 
 def feature_maps(
@@ -53,47 +63,58 @@ def train_mixture(features: np.ndarray, components: int) -> dict[str, np.ndarray
     return {"weights": mixture.weights_, "means": mixture.means_, "variances": mixture.covariances_}
 
 
-@register_jitable
-def posteriors(x: np.ndarray, prior: Prior) -> tuple[np.ndarray, float]:
-    """alpha, (frames, Mix), of features `x` (equation 9), and their log-likelihood K (equation 3)."""
-    ll = x @ prior.pull.T - 0.5 * ((x * x) @ prior.precision.T) + prior.offset
-    peak = _row_max(ll)
-    alpha = np.exp(np.maximum(ll - peak, -200.0))
-    total = alpha @ np.ones((alpha.shape[1], 1))
-    return alpha / total, np.sum(peak + np.log(total))
+@inner
+def log_likelihood(u: np.ndarray, D: np.ndarray, prior: Prior, work: np.ndarray) -> float:
+    """K of one frame's speech activations `u` (equations 3 and 4). Leaves G and alpha (9) in `work`."""
+    (components, N), L = prior.means.shape, D.shape[1]
+    bands, z, x, alpha = work[G], work[_Z], work[_X if len(prior.C) else _Z], work[_ALPHA]
+    mix(u, D, bands)
+    for l in range(L):
+        bands[l] += prior.delta
+        z[l] = math.log(bands[l])
+    match(prior.C, z, x)
+    peak, total = -math.inf, 0.0
+    for m in range(components):
+        distance = 0.0
+        for n in range(N):
+            distance += (x[n] - prior.means[m, n]) * (x[n] - prior.means[m, n]) * prior.precision[m, n]
+        alpha[m] = prior.offset[m] - 0.5 * distance
+        peak = max(peak, alpha[m])
+    for m in range(components):
+        alpha[m] = math.exp(alpha[m] - peak) if alpha[m] > peak - 50 else 0.0
+        total += alpha[m]
+    for m in range(components):
+        alpha[m] /= total
+    return peak + math.log(total)
 
 
-@register_jitable
+@inner
 def bound_terms(
-    G: np.ndarray, prior: Prior, paper: bool, kappa: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Ta, Tb and Tc, (frames, L): the coefficients of G, -log G and 1 / G in the bound on -K (equation 24).
+    u: np.ndarray, D: np.ndarray, prior: Prior, paper: bool, kappa: float, work: np.ndarray
+) -> None:
+    """Fill rows TA, TB and TC: the coefficients of G, -log G and 1 / G in the bound on -K (equation 24).
 
     The paper bounds (log G)^2, which is loose unless G is near 1. The tight form applies the same inequality
     to G over its current value; `kappa` below 1 then trades the guarantee for a longer step.
     """
-    z = np.log(G)
-    x = z @ prior.C
-    alpha, _ = posteriors(x, prior)
-    P = alpha @ prior.precision
-    g = (P * x - alpha @ prior.pull) @ prior.C.T
-    A = P @ prior.E  # equation 13
-    if paper:
-        B = g - 2 * A * z  # equation 14
-        return (A * (2 * z + 1 / G) + np.maximum(B, 0.0)) / G, np.maximum(-B, 0.0) / G, A / (G * G)
-    return (kappa * A + np.maximum(g, 0.0)) / G, np.maximum(-g, 0.0) / G, kappa * A / G
-
-
-def _row_max(x: np.ndarray) -> np.ndarray:
-    return x.max(axis=1, keepdims=True)
-
-
-@overload(_row_max)
-def _compiled_row_max(x):  # type: ignore[no-untyped-def]  # Numba's max takes no axis
-    def row_max(x):  # type: ignore[no-untyped-def]
-        peaks = np.empty((len(x), 1))
-        for t in range(len(x)):
-            peaks[t, 0] = x[t].max()
-        return peaks
-
-    return row_max
+    log_likelihood(u, D, prior, work)
+    x, P, pull, g, A = work[_X if len(prior.C) else _Z], work[_P], work[_PULL], work[TB], work[TC]
+    mix(work[_ALPHA], prior.precision, P)
+    for n in range(prior.means.shape[1]):
+        pull[n] = 0
+    for m in range(len(prior.means)):
+        alpha = work[_ALPHA, m]
+        if alpha:
+            for n in range(prior.means.shape[1]):
+                pull[n] += alpha * (x[n] - prior.means[m, n]) * prior.precision[m, n]
+    mix(pull, prior.C, g)  # the gradient of -K in z
+    mix(P, prior.E, A)  # equation 13
+    for l in range(D.shape[1]):
+        slope = g[l] if len(prior.C) else pull[l]
+        curve = A[l] if len(prior.C) else 0.5 * P[l]
+        z, inverse = work[_Z, l], 1 / work[G, l]
+        if paper:
+            slope -= 2 * curve * z  # equation 14
+        work[TA, l] = ((2 * z + inverse if paper else kappa) * curve + max(slope, 0.0)) * inverse
+        work[TB, l] = max(-slope, 0.0) * inverse
+        work[TC, l] = (inverse if paper else kappa) * curve * inverse

@@ -1,22 +1,24 @@
-"""Minimising J = I(Y | U W + V B) - lambda K(U) + mu sum(U) by majorization-minimization.
+"""Minimising J = I(Y | U H) - lambda K(speech) + mu sum(speech activations) by majorization-minimization.
 
-Frames are rows. The functions run as plain NumPy on whole recordings, in the precision of Y, and compile into
-the causal form's kernel.
+Frames are rows, and the speech entries come first. Y, U and H share a precision, single or double; the rest is double.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
-from voxsift.methods.cepstral.prior import Prior, bound_terms, posteriors
+from voxsift.jit import inner, kernel
+from voxsift.methods.cepstral.prior import ROWS, TA, TB, TC, Prior, bound_terms, log_likelihood
+from voxsift.models.linear import match, mix
 
 FLOOR = 1e-12
+PAPER, TIGHT, FAST = range(3)
 
 
 class Problem(NamedTuple):
     Y: np.ndarray  # (T, F): the noisy spectra, positive
-    M: np.ndarray  # (F, L): the bands of the bins that Y has
+    M: np.ndarray  # (L, F): the bands of the bins that Y has
     beyond: np.ndarray  # (K, L): what the speech entries put in the bands from bins that Y lacks
     prior: Prior
     weight: float  # lambda
@@ -26,112 +28,180 @@ class Problem(NamedTuple):
 
 
 class Fit(NamedTuple):
-    U: np.ndarray  # (T, K): speech activations
-    W: np.ndarray  # (K, F): speech entries
-    D: np.ndarray  # (K, L): their bands, W @ M + beyond
-    V: np.ndarray  # (T, Kn): noise activations
-    B: np.ndarray  # (Kn, F): noise entries
+    U: np.ndarray  # (T, K + Kn): activations
+    H: np.ndarray  # (K + Kn, F): entries
+    D: np.ndarray  # (K, L): the speech entries' bands, H[:K] @ M' + beyond
 
 
-@register_jitable
-def bands(fit: Fit, prior: Prior) -> np.ndarray:
-    """G, (T, L): the speech estimate's bands (equation 4, with a floor)."""
-    return fit.U.astype(np.float64) @ fit.D + prior.delta
+class Work(NamedTuple):
+    Q: np.ndarray  # (F,): one frame's model, or Y over it
+    prior: np.ndarray
+    terms: np.ndarray  # (5, K + Kn): one frame's a, b and c; scratch; the entries' sums
+    sums: np.ndarray  # (3, K + Kn, F): the entries' a, b and c
+    before: Fit
+    trial: Fit
 
 
-@register_jitable
-def objective(p: Problem, fit: Fit) -> float:
-    """J (equation 5), summed in double precision."""
-    X = _model(fit)
-    J = np.sum((p.Y * np.log(p.Y / X) + (X - p.Y)).astype(np.float64)) + p.sparsity * np.sum(
-        fit.U.astype(np.float64)
-    )
-    if p.weight:
-        J -= p.weight * posteriors(np.log(bands(fit, p.prior)) @ p.prior.C, p.prior)[1]
+def start_work(p: Problem, fit: Fit) -> Work:
+    prior = np.zeros((ROWS, max(len(p.M), len(p.prior.means))))
+    before, trial = (Fit(*map(np.copy, fit)) for _ in range(2))
+    return Work(fit.H[0].copy(), prior, np.zeros((5, len(fit.H))), np.zeros((3, *fit.H.shape)), before, trial)
+
+
+def solve(p: Problem, fit: Fit, solver: int, iterations: int) -> tuple[Fit, float]:
+    """An improved copy of `fit`, and its J."""
+    fit = Fit(*map(np.copy, fit))
+    return fit, _solve(p, fit, start_work(p, fit), solver, iterations)
+
+
+@kernel
+def _solve(p: Problem, fit: Fit, work: Work, solver: int, iterations: int) -> float:
+    if solver == FAST:
+        return accelerate(p, fit, work, iterations)
+    for _ in range(iterations):
+        sweep(p, fit, work, solver == PAPER, 1.0)
+    return objective(p, fit, work)
+
+
+@inner
+def accelerate(p: Problem, fit: Fit, work: Work, iterations: int) -> float:
+    """Extrapolate, take a long tight sweep, and keep the result only if J has not risen. Returns J."""
+    J, run, kappa = objective(p, fit, work), 0, 0.1
+    before, trial, moving = work.before, work.trial, p.free_noise > 0 or p.free_speech
+    _copy(fit.H, trial.H)
+    for _ in range(iterations):
+        _extrapolate(fit.U, before.U, run / (run + 3), trial.U)
+        if moving:
+            _extrapolate(fit.H, before.H, run / (run + 3), trial.H)
+        if p.free_speech:
+            _bands(p, trial)
+        sweep(p, trial, work, False, kappa)
+        trial_J = objective(p, trial, work)
+        if trial_J <= J:
+            J, run = trial_J, run + 1
+            _copy(fit.U, before.U)
+            _copy(trial.U, fit.U)
+            if moving:
+                _copy(fit.H, before.H)
+                _copy(trial.H, fit.H)
+        elif run == 0 and kappa == 1:  # a true majorization step failed: only rounding is left
+            break
+        else:
+            run, kappa = 0, min(1.0, 2 * kappa)
+    if p.free_speech:
+        _bands(p, fit)
     return J
 
 
-@register_jitable
-def activation_terms(
-    p: Problem, fit: Fit, Q: np.ndarray, paper: bool, kappa: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """a, b and c of the bound a r - b log r + c / r on each activation's ratio r. dJ/dU = a - b - c."""
-    c = np.zeros(fit.U.shape)
-    a, b = c + (fit.W.sum(axis=1) + p.sparsity), c + Q @ fit.W.T
-    if p.weight:
-        Ta, Tb, Tc = bound_terms(bands(fit, p.prior), p.prior, paper, kappa)
-        D = p.weight * fit.D
-        return a + Ta @ D.T, b + Tb @ D.T, Tc @ D.T
-    return a, b, c
+@inner
+def objective(p: Problem, fit: Fit, work: Work) -> float:
+    """J (equations 2 and 5)."""
+    J, X = 0.0, work.Q
+    for t in range(len(p.Y)):
+        mix(fit.U[t], fit.H, X)
+        for f in range(len(X)):
+            J += p.Y[t, f] * math.log(p.Y[t, f] / X[f]) + (X[f] - p.Y[t, f])
+        for k in range(len(fit.D)):
+            J += p.sparsity * fit.U[t, k]
+        if p.weight:
+            J -= p.weight * log_likelihood(fit.U[t], fit.D, p.prior, work.prior)
+    return J
 
 
-@register_jitable
-def sweep(p: Problem, fit: Fit, paper: bool, kappa: float) -> Fit:
-    """Update U and V (equations 27 and 28). With `paper`, or a `kappa` of 1, J cannot rise."""
-    Q = p.Y / _model(fit)
-    U = _moved(fit.U, _root(*activation_terms(p, fit, Q, paper, kappa)))
-    return Fit(U, fit.W, fit.D, _moved(fit.V, Q @ fit.B.T / fit.B.sum(axis=1)), fit.B)
+@inner
+def sweep(p: Problem, fit: Fit, work: Work, paper: bool, kappa: float) -> None:
+    """Update the activations, then whichever entries are free. With `paper`, or a `kappa` of 1, J cannot rise.
+
+    Each value's bound is a r - b log r + c / r in the ratio r of new to old, and dJ / dvalue = a - b - c.
+    """
+    K, (a, b, c, scratch, sums) = (
+        len(fit.D),
+        (work.terms[0], work.terms[1], work.terms[2], work.terms[3], work.terms[4]),
+    )
+    for f in range(len(work.Q)):
+        work.Q[f] = 1
+    match(fit.H, work.Q, sums)
+    for t in range(len(p.Y)):  # equations 27 and 28
+        ratio(p, fit, t, work.Q)
+        match(fit.H, work.Q, b)
+        for k in range(len(a)):
+            a[k], c[k] = sums[k] + (p.sparsity if k < K else 0.0), 0.0
+        if p.weight:
+            bound_terms(fit.U[t], fit.D, p.prior, paper, kappa, work.prior)
+            for term in range(3):
+                match(fit.D, work.prior[(TA, TB, TC)[term]], scratch)
+                for k in range(K):
+                    work.terms[term, k] += p.weight * scratch[k]
+        _move(fit.U[t], a, b, c)
+    if p.free_noise:  # equation 26
+        _update_entries(p, fit, work, K, K + p.free_noise, paper, kappa)
+    if p.free_speech:  # equation 25
+        _update_entries(p, fit, work, 0, K, paper, kappa)
+        _bands(p, fit)
 
 
-def full_sweep(p: Problem, fit: Fit, paper: bool, kappa: float) -> Fit:
-    """`sweep`, then the free noise entries (equation 26), then the speech entries if free (equation 25)."""
-    fit = sweep(p, fit, paper, kappa)
-    if p.free_noise:
-        B, V = fit.B.copy(), fit.V[:, : p.free_noise]
-        B[: p.free_noise] = _moved(B[: p.free_noise], V.T @ (p.Y / _model(fit)) / V.sum(axis=0)[:, None])
-        fit = fit._replace(B=B)
-    if p.free_speech:
-        a, b, c = (
-            p.weight * (fit.U.T @ T) @ p.M.T for T in bound_terms(bands(fit, p.prior), p.prior, paper, kappa)
-        )
-        W = _moved(fit.W, _root(a + fit.U.sum(axis=0)[:, None], b + fit.U.T @ (p.Y / _model(fit)), c))
-        fit = fit._replace(W=W, D=W @ p.M + p.beyond)
-    return fit
+@inner
+def ratio(p: Problem, fit: Fit, t: int, Q: np.ndarray) -> None:
+    """Y over the model, at frame `t`."""
+    mix(fit.U[t], fit.H, Q)
+    for f in range(len(Q)):
+        Q[f] = p.Y[t, f] / Q[f]
 
 
-def accelerated(step):  # type: ignore[no-untyped-def]
-    """The fast monotone solver around `step`, which is `sweep` or `full_sweep`."""
-
-    @register_jitable
-    def solve(p: Problem, fit: Fit, iterations: int) -> Fit:
-        """Extrapolate, take a long tight sweep, and keep the result only if J has not risen."""
-        J, before, run, kappa = objective(p, fit), fit, 0, 0.1
-        for _ in range(iterations):
-            reach = run / (run + 3)
-            U, V = _extrapolated(fit.U, before.U, reach), _extrapolated(fit.V, before.V, reach)
-            B = _extrapolated(fit.B, before.B, reach) if p.free_noise else fit.B
-            candidate = step(p, Fit(U, fit.W, fit.D, V, B), False, kappa)
-            candidate_J = objective(p, candidate)
-            if candidate_J <= J:
-                before, fit, J, run = fit, candidate, candidate_J, run + 1
-            elif run == 0 and kappa == 1:  # a true majorization step failed: only rounding is left
-                break
-            else:
-                run, kappa = 0, min(1.0, 2 * kappa)
-        return fit
-
-    return solve
-
-
-solve_fast = accelerated(full_sweep)
-solve_activations = accelerated(sweep)
+@inner
+def _update_entries(
+    p: Problem, fit: Fit, work: Work, first: int, last: int, paper: bool, kappa: float
+) -> None:
+    sums, spread, bins = work.sums, work.sums[0, -1], len(work.Q)
+    for k in range(first, last):
+        for f in range(bins):
+            sums[0, k, f] = sums[1, k, f] = sums[2, k, f] = 0
+    for t in range(len(p.Y)):
+        ratio(p, fit, t, work.Q)
+        for k in range(first, last):
+            u, a, b = fit.U[t, k], sums[0, k], sums[1, k]
+            for f in range(bins):
+                a[f] += u
+                b[f] += u * work.Q[f]
+        if p.weight and first == 0:  # `spread` is a noise entry's row, which is free for now
+            bound_terms(fit.U[t], fit.D, p.prior, paper, kappa, work.prior)
+            for term in range(3):
+                mix(work.prior[(TA, TB, TC)[term]], p.M, spread)
+                for k in range(last):
+                    for f in range(bins):
+                        sums[term, k, f] += p.weight * fit.U[t, k] * spread[f]
+    for k in range(first, last):
+        _move(fit.H[k], sums[0, k], sums[1, k], sums[2, k])
 
 
-@register_jitable
-def _model(fit: Fit) -> np.ndarray:
-    return np.hstack((fit.U, fit.V)) @ np.vstack((fit.W, fit.B))
+@inner
+def _move(x: np.ndarray, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> None:
+    for i in range(len(x)):
+        x[i] = max(x[i] * (b[i] + math.sqrt(b[i] * b[i] + 4 * a[i] * c[i])) / (2 * a[i]), FLOOR)
 
 
-@register_jitable
-def _root(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
-    return (b + np.sqrt(b * b + 4 * a * c)) / (2 * a)
+@inner
+def _bands(p: Problem, fit: Fit) -> None:
+    for k in range(len(fit.D)):
+        match(p.M, fit.H[k], fit.D[k])
+        for l in range(len(p.M)):
+            fit.D[k, l] += p.beyond[k, l]
 
 
-@register_jitable
-def _moved(x: np.ndarray, ratio: np.ndarray) -> np.ndarray:
-    return np.maximum(x * ratio, FLOOR).astype(x.dtype)
+@inner
+def _extrapolate(now: np.ndarray, before: np.ndarray, reach: float, out: np.ndarray) -> None:
+    for i in range(len(now)):
+        for j in range(now.shape[1]):
+            moved = reach > 0 and now[i, j] != before[i, j]
+            out[i, j] = (
+                max(now[i, j] * min(max(now[i, j] / before[i, j], 0.5), 2.0) ** reach, FLOOR)
+                if moved
+                else now[i, j]
+            )
 
 
-@register_jitable
-def _extrapolated(now: np.ndarray, before: np.ndarray, reach: float) -> np.ndarray:
-    return _moved(now, np.minimum(np.maximum(now / before, 0.5), 2.0) ** reach)
+@inner
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    for i in range(len(source)):
+        for j in range(source.shape[1]):
+            target[i, j] = source[i, j]
