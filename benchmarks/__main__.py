@@ -5,7 +5,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"  # befo
 
 import cyclopts
 
-from benchmarks import cepstral_paper, endurance, parametric_paper, quality, recognition, speed
+from benchmarks import cepstral_paper, endurance, grid, parametric_paper, quality, recognition, speed
 
 app = cyclopts.App(name="python -m benchmarks", help="Measure voxsift, and rewrite the tables in docs/.")
 for command in (
@@ -20,9 +20,12 @@ for command in (
     recognition.recognition,
     speed.speed,
     speed.kernels,
-    speed.grid,
+    grid.grid,
     endurance.hour,
-    endurance.files,
+    endurance.streams,
+    endurance.long_files,
+    endurance.many_files,
+    endurance.kills,
 ):
     app.command(command)
 

@@ -37,9 +37,7 @@ def cepstral_paper(corpus: Path) -> None:
     """The second paper: its improvements against input SNR, and the objective against time for both solvers."""
     sentences = clips(corpus / "dev/arctic/test")
     white = np.random.default_rng(0).standard_normal(10 * RATE)
-    noises = [
-        white if name is None else read(corpus / f"dev/noise/test/{name}.flac")[0] for name in NOISES.values()
-    ]
+    noises = [white if name is None else read(corpus / f"dev/noise/test/{name}.flac")[0] for name in NOISES.values()]
     shape = len(noises), len(SNRS_DB), SENTENCES
     cases = [
         (clean := sentences[7 * i % len(sentences)], mix(clean, noises[n], SNRS_DB[s], RATE * k))
@@ -48,8 +46,7 @@ def cepstral_paper(corpus: Path) -> None:
     before = np.array([_scores(clean, noisy) for clean, noisy in cases])
     gains = {
         method: (
-            np.array([_scores(clean, voxsift.enhance(noisy, RATE, method=method)) for clean, noisy in cases])
-            - before
+            np.array([_scores(clean, voxsift.enhance(noisy, RATE, method=method)) for clean, noisy in cases]) - before
         ).reshape(*shape, -1)
         for method in dict.fromkeys(method for pair in PROTOCOLS.values() for method in pair)
     }
@@ -60,9 +57,7 @@ def cepstral_paper(corpus: Path) -> None:
             ("`cepstral`", gains[ours]),
             ("**difference**", gains[ours] - gains[theirs]),
         ):
-            rows.append(
-                [protocol if "semi" in label else "", label, *map(interval, values.reshape(len(cases), -1).T)]
-            )
+            rows.append([protocol if "semi" in label else "", label, *map(interval, values.reshape(len(cases), -1).T)])
     publish("cepstral-scores", ["Protocol", "Improvement by", *SCORES], rows)
     lead = np.subtract(*(gains[method] for method in PROTOCOLS["Our defaults"]))
     publish(
@@ -112,16 +107,11 @@ def _race(mixtures):
             counts.append(count)
             ratios.append(seconds / taken)
         rows.append(
-            [
-                weight,
-                f"{np.median(counts):g}",
-                f"{np.median(ratios):.0f}x ({min(ratios):.0f} to {max(ratios):.0f})",
-            ]
+            [weight, f"{np.median(counts):g}", f"{np.median(ratios):.0f}x ({min(ratios):.0f} to {max(ratios):.0f})"]
         )
         for solver, most in (("paper", 3000), ("tight", 500), ("fast", 100)):
             values, times = zip(
-                *(_timed(problem, fit, solver, n) for n in np.unique(np.geomspace(1, most, 9).astype(int))),
-                strict=True,
+                *(_timed(problem, fit, solver, n) for n in np.unique(np.geomspace(1, most, 9).astype(int))), strict=True
             )
             axes.semilogx(times, values, ".-", label=solver)
         axes.set(title=f"lambda = {weight}", xlabel="CPU seconds", ylabel="Objective J")

@@ -13,12 +13,7 @@ from voxsift import MmseGgp, Nonparametric, Parametric
 from voxsift.evaluation.plots import plot_envelopes, save
 from voxsift.evaluation.scores import segmental_snr, si_sdr, stoi
 
-RATE, NOISES, SNRS_DB, FRAMES_MS = (
-    8000,
-    ("babble", "restaurant", "exhibition"),
-    (-5, 0, 5, 10),
-    (5, 10, 25, 50),
-)
+RATE, NOISES, SNRS_DB, FRAMES_MS = (8000, ("babble", "restaurant", "exhibition"), (-5, 0, 5, 10), (5, 10, 25, 50))
 METHODS = {
     "ParNMF-abs": Parametric("magnitude"),
     "ParNMF-pow": Parametric("power"),
@@ -45,10 +40,7 @@ def parametric_paper(corpus: Path) -> None:
 
     rows, leads = [], []
     for specific, condition in ((True, "specific"), (False, "general")):
-        results = {
-            name: data.scores(method, specific, SNRS_DB)
-            for name, method in {"Noisy": None, **METHODS}.items()
-        }
+        results = {name: data.scores(method, specific, SNRS_DB) for name, method in {"Noisy": None, **METHODS}.items()}
         _plot(results, DOCS / f"images/parametric-{condition}.png")
         rows += [[condition, name, *_cells(scores.mean(axis=(0, 1)), "")] for name, scores in results.items()]
         for ours, theirs in (
@@ -58,11 +50,7 @@ def parametric_paper(corpus: Path) -> None:
             ("ParNMF-abs", "MMSE-GGP"),
         ):
             leads.append(
-                [
-                    condition,
-                    f"{ours} less {theirs}",
-                    *_cells((results[ours] - results[theirs]).mean(axis=(0, 1))),
-                ]
+                [condition, f"{ours} less {theirs}", *_cells((results[ours] - results[theirs]).mean(axis=(0, 1)))]
             )
     publish("parametric-scores", ["Codebooks", "Method", *SCORES], rows)
     publish("parametric-leads", ["Codebooks", "Difference", *SCORES], leads)
@@ -70,8 +58,7 @@ def parametric_paper(corpus: Path) -> None:
     rows = []
     for ms in FRAMES_MS:
         ours, theirs = (
-            data.scores(kind(frame_ms=ms), True, [0]).mean(axis=(0, 1))
-            for kind in (Parametric, Nonparametric)
+            data.scores(kind(frame_ms=ms), True, [0]).mean(axis=(0, 1)) for kind in (Parametric, Nonparametric)
         )
         rows.append([ms, f"{ours[:, 0].mean():.3f}", f"{theirs[:, 0].mean():.3f}", *_cells(ours - theirs)])
     publish(
@@ -99,17 +86,14 @@ class Material:
         noizeus, self._corpus = corpus / "dev/noizeus", corpus
         clean = clips(noizeus / "clean")
         self._noises = {
-            name: [x - s for x, s in zip(clips(noizeus / f"{name}-0dB"), clean, strict=True)]
-            for name in NOISES
+            name: [x - s for x, s in zip(clips(noizeus / f"{name}-0dB"), clean, strict=True)] for name in NOISES
         }
         self._sentences = clips(corpus / "dev/grid-s1/test")
         self.voice, self.noise = cache(self._voice), cache(self._noise)
 
     def _voice(self, method, specific):
         many = listing(self._corpus / "train/speech/librispeech")[:30]
-        examples = (
-            clips(self._corpus / "dev/grid-s1/enrol") if specific else [read(path, RATE)[0] for path in many]
-        )
+        examples = clips(self._corpus / "dev/grid-s1/enrol") if specific else [read(path, RATE)[0] for path in many]
         return voxsift.learn_voice(examples, RATE, method=method)
 
     def _noise(self, method, name, entries):
@@ -124,18 +108,9 @@ class Material:
             clean, profiles = self._sentences[i], {}
             test = mix(clean, np.concatenate(self._noises[NOISES[n]][20:]), snrs[s], RATE * i)
             if method and method.learns:
-                others = (
-                    [self.noise(method, name, 4) for name in NOISES if name != NOISES[n]]
-                    if not specific
-                    else None
-                )
-                profiles = {
-                    "voice": self.voice(method, specific),
-                    "noise": others or self.noise(method, NOISES[n], 8),
-                }
-            scores[n, s, i] = _scores(
-                clean, voxsift.enhance(test, RATE, method=method, **profiles) if method else test
-            )
+                others = [self.noise(method, name, 4) for name in NOISES if name != NOISES[n]] if not specific else None
+                profiles = {"voice": self.voice(method, specific), "noise": others or self.noise(method, NOISES[n], 8)}
+            scores[n, s, i] = _scores(clean, voxsift.enhance(test, RATE, method=method, **profiles) if method else test)
         return scores
 
 
@@ -144,19 +119,14 @@ def _scores(clean, test):
 
 
 def _cells(by_sentence, sign="+"):
-    return [
-        interval(values, digits, sign)
-        for values, (_, digits) in zip(by_sentence.T, SCORES.values(), strict=True)
-    ]
+    return [interval(values, digits, sign) for values, (_, digits) in zip(by_sentence.T, SCORES.values(), strict=True)]
 
 
 def _plot(results, path):
     figure = Figure(figsize=(11, 6), layout="constrained")
     for (row, column), axes in np.ndenumerate(figure.subplots(2, len(NOISES), sharex=True, sharey="row")):
         for name, scores in results.items():
-            axes.plot(
-                SNRS_DB, scores[column, :, :, row].mean(axis=1), "k:" if name == "Noisy" else "o-", label=name
-            )
+            axes.plot(SNRS_DB, scores[column, :, :, row].mean(axis=1), "k:" if name == "Noisy" else "o-", label=name)
         axes.set(
             title="" if row else NOISES[column],
             xlabel="Input SNR, dB" * row,

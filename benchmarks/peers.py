@@ -16,9 +16,13 @@ def noisereduce(noisy, rate, noise=None):
 
 
 def webrtc(noisy, rate):
+    return _at(16000, 96, suppressor().process, noisy, rate)
+
+
+def suppressor():
     from pywebrtc_audio import NoiseSuppressor
 
-    return _at(16000, 96, NoiseSuppressor(sample_rate=16000, level=1).process, noisy, rate)
+    return NoiseSuppressor(sample_rate=16000, level=1)
 
 
 def rnnoise(noisy, rate):

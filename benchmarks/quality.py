@@ -38,13 +38,7 @@ def quality(corpus: Path) -> None:
         if "voxsift" in label[0] and "profile" not in label[0]:
             changes = [after[name][:, 2] - before[name][:, 2] for name in SETS]
             rows.append(
-                [
-                    label[1],
-                    *(
-                        f"{change.min():+.1f} dB, {np.sum(change < -1)} of {len(change)}"
-                        for change in changes
-                    ),
-                ]
+                [label[1], *(f"{change.min():+.1f} dB, {np.sum(change < -1)} of {len(change)}" for change in changes)]
             )
     publish("worst", ["Delay, ms", *SETS], rows)
 
@@ -77,9 +71,7 @@ def ablation(corpus: Path) -> None:
 def voices(corpus: Path) -> None:
     """What a voice profile gains, in babble and against one other talker, and what the wrong one costs."""
     arctic = corpus / "dev/arctic"
-    profiles = {
-        folder.name: voxsift.learn_voice(clips(folder), 16000) for folder in listing(arctic / "enrol")
-    }
+    profiles = {folder.name: voxsift.learn_voice(clips(folder), 16000) for folder in listing(arctic / "enrol")}
     babble, sentences = read(corpus / "dev/noise/test/babble.flac")[0], listing(arctic / "test")
     rows = []
     for label, snr_db, own in (
@@ -94,8 +86,7 @@ def voices(corpus: Path) -> None:
             noisy = mix(clean, babble if "Babble" in label else rival, snr_db, 8000 * i)
             voice = next(profile for name, profile in profiles.items() if path.name.startswith(name) == own)
             without, with_it = (
-                _scores(clean, voxsift.enhance(noisy, 16000, voice=v, latency_ms=20), 16000)
-                for v in (None, voice)
+                _scores(clean, voxsift.enhance(noisy, 16000, voice=v, latency_ms=20), 16000) for v in (None, voice)
             )
             gains.append(np.subtract(with_it, without))
         rows.append([label, *map(interval, np.transpose(gains), (2, 3, 1))])
@@ -118,10 +109,7 @@ def treble(corpus: Path) -> None:
             kept.append(20 * np.log10(np.sum(clean * cleaned) / energy.sum()))
             quieter.append(10 * np.log10(np.sum(cleaned[pauses] ** 2) / np.sum(noisy[pauses] ** 2)))
         intact = [(x, voxsift.enhance(x, 16000, **options)) for x in clips(corpus / "dev/arctic/test")]
-        ratios, levels = (
-            [si_sdr(x, y) for x, y in intact],
-            [20 * np.log10(y.std() / x.std()) for x, y in intact],
-        )
+        ratios, levels = ([si_sdr(x, y) for x, y in intact], [20 * np.log10(y.std() / x.std()) for x, y in intact])
         rows.append(
             [
                 label,
@@ -149,9 +137,7 @@ def _table(name, header, systems, corpus, sets=SETS):
     with ProcessPoolExecutor() as pool:
         jobs = {
             label: {
-                s: pool.submit(_score_set, system, sample, corpus, s)
-                for s in sets
-                if not sample or s == "known-noise"
+                s: pool.submit(_score_set, system, sample, corpus, s) for s in sets if not sample or s == "known-noise"
             }
             for label, (system, sample) in systems.items()
         }
@@ -186,9 +172,7 @@ def _unprocessed(noisy, rate):
 
 
 def _voxsift(noisy, rate, noise=None, **options):
-    return voxsift.enhance(
-        noisy, rate, noise=None if noise is None else _profile(noise.tobytes(), rate), **options
-    )
+    return voxsift.enhance(noisy, rate, noise=None if noise is None else _profile(noise.tobytes(), rate), **options)
 
 
 @cache

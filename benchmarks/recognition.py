@@ -18,9 +18,7 @@ WAV2VEC, TINY, BASE = "facebook/wav2vec2-base-960h", "openai/whisper-tiny", "ope
 
 def choose_preset(corpus: Path) -> None:
     """Try candidates for preset="asr" on the sentences with even numbers."""
-    candidates = {
-        f"`max_reduction_db={db}`": partial(voxsift.enhance, max_reduction_db=db) for db in (6, 12, 18, 30)
-    }
+    candidates = {f"`max_reduction_db={db}`": partial(voxsift.enhance, max_reduction_db=db) for db in (6, 12, 18, 30)}
     candidates["`max_reduction_db=12`, then `cepstral`"] = lambda x, rate: voxsift.enhance(
         voxsift.enhance(x, rate, max_reduction_db=12), rate, method="cepstral"
     )
@@ -33,13 +31,7 @@ def recognition(corpus: Path) -> None:
     systems = {"Noisy": _unchanged, '`preset="listen"`': voxsift.enhance, '`preset="asr"`': asr}
     _compare("recognition", corpus, pairs, systems, (WAV2VEC, TINY, BASE))
     clean = list({pair.name: pair._replace(noisy=pair.clean) for pair in pairs}.values())
-    _compare(
-        "recognition-clean",
-        corpus,
-        clean,
-        {"Clean": _unchanged, '`preset="asr"`': asr},
-        (WAV2VEC, TINY, BASE),
-    )
+    _compare("recognition-clean", corpus, clean, {"Clean": _unchanged, '`preset="asr"`': asr}, (WAV2VEC, TINY, BASE))
 
 
 def _half(corpus, parity):
@@ -54,9 +46,7 @@ def _compare(name, corpus, pairs, systems, models):
     """Each cell is the error rate, and a 95% interval of its change from the first row, by resampling sentences."""
     import jiwer
 
-    texts = dict(
-        line.split("\t") for line in (corpus / "dev/arctic/transcripts.tsv").read_text().splitlines()
-    )
+    texts = dict(line.split("\t") for line in (corpus / "dev/arctic/transcripts.tsv").read_text().splitlines())
     truths = [_normalised(texts[pair.name]) for pair in pairs]
     sentence = np.unique([pair.name for pair in pairs], return_inverse=True)[1]
     words = np.bincount(sentence, [len(truth.split()) for truth in truths])
@@ -70,9 +60,7 @@ def _compare(name, corpus, pairs, systems, models):
             ]
             errors = np.bincount(sentence, [f.substitutions + f.deletions + f.insertions for f in found])
             change = (errors - first.setdefault(model, errors))[draws].sum(axis=1) / words[draws].sum(axis=1)
-            spread = (
-                " ({:+.1f} to {:+.1f})".format(*100 * np.quantile(change, [0.025, 0.975])) if rows else ""
-            )
+            spread = " ({:+.1f} to {:+.1f})".format(*100 * np.quantile(change, [0.025, 0.975])) if rows else ""
             row.append(f"{100 * errors.sum() / words.sum():.1f}{spread}")
         rows.append(row)
         print(row, flush=True)
@@ -88,9 +76,7 @@ def _transcript(model, samples):
     import torch
 
     kept = Path(
-        tempfile.gettempdir(),
-        "voxsift-transcripts",
-        hashlib.sha256(model.encode() + samples.tobytes()).hexdigest(),
+        tempfile.gettempdir(), "voxsift-transcripts", hashlib.sha256(model.encode() + samples.tobytes()).hexdigest()
     )
     if not kept.exists():
         processor, network = _recogniser(model)
@@ -99,9 +85,7 @@ def _transcript(model, samples):
             if model == WAV2VEC:
                 text = processor.batch_decode(network(**inputs).logits.argmax(-1))[0]
             else:
-                tokens = network.generate(
-                    **inputs, language="en", task="transcribe", max_new_tokens=40, num_beams=1
-                )
+                tokens = network.generate(**inputs, language="en", task="transcribe", max_new_tokens=40, num_beams=1)
                 text = processor.batch_decode(tokens, skip_special_tokens=True)[0]
         kept.parent.mkdir(exist_ok=True)
         kept.write_text(json.dumps(text))

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import soundfile
 import soxr
 
 from voxsift.audio.files import read_whole
@@ -67,3 +68,12 @@ def stretch(corpus, rate, seconds, channels=1):
     return np.stack(
         [np.resize(np.roll(noisy, rate * c), int(seconds * rate)) for c in range(channels)], axis=1
     ).squeeze()
+
+
+def write_stretch(corpus, path, rate, seconds, channels=1):
+    """`stretch` as a WAV file. Past a minute, it repeats."""
+    audio = stretch(corpus, rate, min(seconds, 60), channels)
+    with soundfile.SoundFile(path, "w", rate, channels) as file:
+        for _ in range(max(1, seconds // 60)):
+            file.write(audio)
+    return path

@@ -24,9 +24,7 @@ def example(rate=16000, seconds=2.0, seed=0):
 def noisy(rate=16000, seconds=2.0, channels=None):
     if channels is None:
         return example(rate, seconds)[1]
-    return np.stack(
-        [np.roll(example(rate, seconds)[1], 997 * channel) for channel in range(channels)], axis=1
-    )
+    return np.stack([np.roll(example(rate, seconds)[1], 997 * channel) for channel in range(channels)], axis=1)
 
 
 def write(path, samples, rate=16000, **options):
@@ -69,7 +67,5 @@ def until(condition, seconds=120):
 def names(folder):
     """Every file below `folder`, hidden ones too, except the record of finished work."""
     return sorted(
-        p.relative_to(folder).as_posix()
-        for p in folder.rglob("*")
-        if p.is_file() and "voxsift-done" not in p.name
+        p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file() and "voxsift-done" not in p.name
     )

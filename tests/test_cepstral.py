@@ -8,7 +8,7 @@ import pytest
 from scipy.special import logsumexp, softmax
 
 import voxsift
-from helpers import error_db, example, noisy
+from helpers import error_db, example
 from voxsift.evaluation.scores import si_sdr
 from voxsift.methods.cepstral import solver
 from voxsift.methods.cepstral.prior import make_prior
@@ -21,9 +21,7 @@ K = 3
 class Tiny:
     """A random problem, and its plain formulas. The letters are the paper's, with frames as rows."""
 
-    def __init__(
-        self, seed=0, scale=1.0, weight=2.0, delta=0.0, identity=False, uniform_beta=False, **changes
-    ):
+    def __init__(self, seed=0, scale=1.0, weight=2.0, delta=0.0, identity=False, uniform_beta=False, **changes):
         random = np.random.default_rng(seed)
         Y, U, H, M = (random.uniform(0.2, 2, shape) for shape in ((4, 6), (4, K + 2), (K + 2, 6), (4, 6)))
         self.C = np.eye(4) if identity else dct_matrix(4, 3).T
@@ -58,9 +56,7 @@ class Tiny:
         G, x, ll = self.log_densities(U, H)
         zeta = np.einsum("kw,tk,tw->kwt", Hs, Us, 1 / (U @ H))
         alpha, beta = softmax(ll, axis=1), np.abs(c) / np.abs(c).sum(axis=1, keepdims=True)
-        phi = (
-            c[None, None] * np.log(G)[:, None, None] + beta * (self.mean[None] - x[:, None])[..., None]
-        )  # t m n l
+        phi = c[None, None] * np.log(G)[:, None, None] + beta * (self.mean[None] - x[:, None])[..., None]  # t m n l
         A = np.einsum("tm,nl,mn->tl", alpha, c**2 / (2 * beta), 1 / self.var)
         B = -np.einsum("tm,nl,tmnl,mn->tl", alpha, c / beta, phi, 1 / self.var)
         rho = np.einsum("lw,kw,tk,tl->lkwt", f, Hs, Us, 1 / G)
@@ -88,15 +84,7 @@ def test_the_objective_never_rises(form):
     for scale, weight, delta, free, kind in itertools.product(
         (1e-3, 1, 1e3), (0.01, 1, 100), (0, 0.1), (False, True), range(3)
     ):
-        tiny = Tiny(
-            1,
-            scale,
-            float(weight),
-            float(delta),
-            identity=kind == 1,
-            uniform_beta=kind == 2,
-            free_speech=free,
-        )
+        tiny = Tiny(1, scale, float(weight), float(delta), identity=kind == 1, uniform_beta=kind == 2, free_speech=free)
         fit, values = tiny.fit, [tiny.J(*tiny.fit[:2])]
         for n in range(1, 30 if form == FAST else 101):
             fit, J = solve(tiny.p, tiny.fit, FAST, n) if form == FAST else solve(tiny.p, fit, form, 1)
@@ -152,10 +140,7 @@ def test_scaling_the_problem_scales_the_answer():
 
 
 def test_the_known_answer():
-    M, H = (
-        np.array([[0.75, 0.25, 0], [0, 0.5, 0.5]]),
-        np.array([[0.5, 0.3, 0.2], [0.1, 0.3, 0.6], [0.2, 0.5, 0.3]]),
-    )
+    M, H = (np.array([[0.75, 0.25, 0], [0, 0.5, 0.5]]), np.array([[0.5, 0.3, 0.2], [0.1, 0.3, 0.6], [0.2, 0.5, 0.3]]))
     mixture = np.array([0.4, 0.6]), np.array([[0, 0.5], [1, -0.5]]), np.array([[1, 0.25], [0.5, 2]])
     prior = make_prior(np.array([[1, 1], [1, -1]]) / np.sqrt(2), *mixture, 0.0)
     p = Problem(np.array([[1.0, 3, 2], [2, 1, 4]]), M, np.zeros((2, 2)), prior, 2.0, 0.0, 1, False)
@@ -166,10 +151,7 @@ def test_the_known_answer():
         (paper.U.T[:2], [[1.33122348, 2.32497118], [3.44546082, 1.10538860]]),
         (tight.U.T, [[1.33840911, 2.33143904], [3.46711283, 1.10891194], [1.34322251, 2.55964912]]),
         (tight.H[2], [0.20025993, 0.38612468, 0.48938065]),
-        (
-            [solve(p, start, FAST, n)[1] for n in (1, 2, 5, 20)],
-            [9.53745191, 9.16513878, 8.34859128, 8.14572351],
-        ),
+        ([solve(p, start, FAST, n)[1] for n in (1, 2, 5, 20)], [9.53745191, 9.16513878, 8.34859128, 8.14572351]),
     ]:
         np.testing.assert_allclose(found, known, rtol=0, atol=1e-7)
 
@@ -207,15 +189,16 @@ def test_the_enhanced_mfccs_are_nearer_the_clean_ones_with_the_prior():
     x = speech + np.random.default_rng(0).normal(0, speech.std() / 2, len(speech))
     clean = voxsift.decompose(speech, 16000, method="semi-supervised").mfcc
     ours, theirs = (
-        np.mean((voxsift.decompose(x, 16000, method=m).mfcc - clean) ** 2)
-        for m in ("cepstral", "semi-supervised")
+        np.mean((voxsift.decompose(x, 16000, method=m).mfcc - clean) ** 2) for m in ("cepstral", "semi-supervised")
     )
     assert ours < theirs
 
 
 def test_a_long_recording_is_fitted_in_segments_without_a_seam():
-    speech, x = (np.tile(signal, 14) for signal in example())
+    speech = example()[0]
+    x = speech + np.random.default_rng(0).normal(0, speech.std(), len(speech))
+    speech, x = np.tile(speech, 14), np.tile(x, 14)
     cleaned = voxsift.enhance(x, 16000, method="cepstral")
     scores = [si_sdr(*pair) for pair in zip(speech.reshape(14, -1), cleaned.reshape(14, -1), strict=True)]
     assert np.ptp(scores) < 1
-    assert min(scores) > si_sdr(example()[0], noisy())
+    assert min(scores) > si_sdr(speech, x) + 2

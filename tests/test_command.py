@@ -49,8 +49,7 @@ def test_learn_inspect_and_use_a_profile(cli, tmp_path, method):
     assert cli("enhance", "a.wav", "--noise", "n.profile") == (0, "a.clean.wav\n", "")
     assert (
         error_db(
-            soundfile.read("a.clean.wav")[0],
-            voxsift.enhance(soundfile.read("a.wav")[0], 16000, noise="n.profile"),
+            soundfile.read("a.clean.wav")[0], voxsift.enhance(soundfile.read("a.wav")[0], 16000, noise="n.profile")
         )
         < -60
     )
@@ -64,8 +63,7 @@ def test_options_reach_the_method(cli, tmp_path):
     noise = voxsift.learn_noise(samples[:24000], 16000, method=method)
     assert (
         error_db(
-            soundfile.read("b.wav")[0],
-            voxsift.enhance(samples, 16000, noise=noise, latency_ms=5, max_reduction_db=9),
+            soundfile.read("b.wav")[0], voxsift.enhance(samples, 16000, noise=noise, latency_ms=5, max_reduction_db=9)
         )
         < -60
     )
@@ -114,9 +112,7 @@ def test_a_name_cannot_steer_the_terminal(cli):
 @pytest.mark.parametrize("name", ["a.wav", "a.flac"])
 def test_standard_input_and_output(tmp_path, name):
     source = write(tmp_path / name, noisy())
-    done = subprocess.run(
-        [*COMMAND, "enhance", "-"], input=source.read_bytes(), capture_output=True, check=True
-    )
+    done = subprocess.run([*COMMAND, "enhance", "-"], input=source.read_bytes(), capture_output=True, check=True)
     assert done.stdout == voxsift.enhance_file(source).read_bytes()
 
 
@@ -172,9 +168,7 @@ def test_stream_answers_each_write_at_once_and_ends_with_the_tail():
         process.stdin.flush()
         answer += process.stdout.read(min(start + 1001, len(data)) // 4 * 4 - len(answer))
     process.stdin.close()
-    assert (
-        answer + process.stdout.read() == streamed(voxsift.Stream(16000, 2, latency_ms=5), x, [160]).tobytes()
-    )
+    assert answer + process.stdout.read() == streamed(voxsift.Stream(16000, 2, latency_ms=5), x, [160]).tobytes()
     assert process.wait() == 0
 
 
@@ -182,9 +176,7 @@ def test_stream_answers_each_write_at_once_and_ends_with_the_tail():
 def test_stream_formats_pass_through_aligned(sample_format):
     data = noisy()[:3000].tobytes() if sample_format == "f32le" else np.random.default_rng(0).bytes(9000)
     words = f"stream --rate 8000 --format {sample_format} --align --max-reduction 0"
-    assert (
-        subprocess.run([*COMMAND, *words.split()], input=data, capture_output=True, check=True).stdout == data
-    )
+    assert subprocess.run([*COMMAND, *words.split()], input=data, capture_output=True, check=True).stdout == data
 
 
 def test_stream_exits_quietly_when_its_reader_goes(tmp_path):
@@ -201,11 +193,5 @@ def test_json_has_a_line_for_the_file(cli, tmp_path):
     line = json.loads(cli("enhance", "a.wav", "--json")[1])
     assert (
         line.items()
-        >= {
-            "input": "a.wav",
-            "output": "a.clean.wav",
-            "status": "done",
-            "audio_seconds": 2,
-            "error": None,
-        }.items()
+        >= {"input": "a.wav", "output": "a.clean.wav", "status": "done", "audio_seconds": 2, "error": None}.items()
     )

@@ -22,9 +22,7 @@ def test_scores_of_known_errors():
 def test_sdr_forgives_a_short_filter():
     pytest.importorskip("fast_bss_eval")
     clean, noise = np.random.default_rng(0).standard_normal((2, 160000))
-    assert scores.sdr(clean, np.convolve(clean, [0, 0.6, 0.8])[:-2] + 0.1 * noise) == pytest.approx(
-        20, abs=0.2
-    )
+    assert scores.sdr(clean, np.convolve(clean, [0, 0.6, 0.8])[:-2] + 0.1 * noise) == pytest.approx(20, abs=0.2)
 
 
 def test_pairs_match_by_name_and_trouble_is_reported(cli, tmp_path):
@@ -59,10 +57,8 @@ def test_pairs_match_by_name_and_trouble_is_reported(cli, tmp_path):
 
 def test_the_known_scores_of_the_dns_set(cli, corpus):
     pytest.importorskip("pesq")
-    mean = json.loads(cli("evaluate", corpus / "dev/dns/clean", corpus / "dev/dns/noisy", "--json")[1])[
-        "mean"
-    ]
-    assert [round(mean[name], 3) for name in ("pesq", "stoi", "si_sdr")] == [1.703, 0.918, 8.946]
+    mean = json.loads(cli("evaluate", corpus / "dev/dns/clean", corpus / "dev/dns/noisy", "--json")[1])["mean"]
+    assert [mean[name] for name in ("pesq", "stoi", "si_sdr")] == pytest.approx([1.703, 0.918, 8.946], abs=6e-4)
 
 
 def test_the_report_is_bounded(cli, tmp_path):
@@ -85,13 +81,11 @@ def test_the_report_switches_players_without_losing_the_place(cli, tmp_path):
     with playwright.sync_playwright() as driver:
         page, trouble = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page(), []
         page.on("pageerror", lambda error: trouble.append(error))
-        page.on(
-            "request", lambda request: request.url.startswith(("file:", "data:")) or trouble.append(request)
-        )
+        page.on("request", lambda request: request.url.startswith(("file:", "data:")) or trouble.append(request))
         page.goto((tmp_path / "r.html").as_uri())
         assert page.inner_text("h1") == name
         page.locator("figure").nth(1).click()
-        page.click("text=Removed")
+        page.click("button[data-sound=removed]")
         assert page.evaluate("() => players.removed.currentTime") == pytest.approx(3, abs=0.05)
         page.click("#play")
         page.click("button[data-sound=before]")

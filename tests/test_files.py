@@ -48,12 +48,7 @@ def test_lossless_files_keep_their_form_and_equal_enhance(tmp_path, name, contai
         file.write(noisy(22050, 2, 2))
     samples = soundfile.read(source)[0]
     with soundfile.SoundFile(enhance_file(source)) as file:
-        assert (file.format, file.subtype, file.endian, file.samplerate) == (
-            container,
-            subtype,
-            endian,
-            22050,
-        )
+        assert (file.format, file.subtype, file.endian, file.samplerate) == (container, subtype, endian, 22050)
         assert (file.title, file.artist) == tuple(TAGS.values())
         assert error_db(file.read(), voxsift.enhance(samples, 22050)) < (
             -25 if subtype in ("PCM_U8", "ULAW", "ALAW") else -70
@@ -95,37 +90,25 @@ def test_compressed_files_keep_their_form_length_and_timing(tmp_path, name, code
 
 @pytest.mark.parametrize(("channels", "seconds"), [(1, 2), (2, 100)])
 def test_vorbis_keeps_its_nominal_rate_and_tags(tmp_path, channels, seconds):
-    with soundfile.SoundFile(
-        source := tmp_path / "a.ogg", "w", 16000, channels, compression_level=0.4
-    ) as file:
+    with soundfile.SoundFile(source := tmp_path / "a.ogg", "w", 16000, channels, compression_level=0.4) as file:
         file.title = "Café"
         for _ in range(seconds // 2):
             file.write(noisy(16000, 2, channels))
     target = enhance_file(source, method="mmse-ggp")
     with soundfile.SoundFile(target) as file, av.open(str(source)) as old, av.open(str(target)) as new:
-        assert (file.subtype, file.frames, file.channels, file.title) == (
-            "VORBIS",
-            16000 * seconds,
-            channels,
-            "Café",
-        )
-        assert new.streams.audio[0].bit_rate == old.streams.audio[0].bit_rate
+        assert (file.subtype, file.frames, file.channels, file.title) == ("VORBIS", 16000 * seconds, channels, "Café")
+        assert new.streams[0].codec_context.bit_rate == old.streams[0].codec_context.bit_rate
     assert lag(read_whole(target)[0][:32000, 0], noisy()) == 0
     assert len(read_whole(source)[0]) == 16000 * seconds
 
 
 def test_a_browser_recording_without_length_or_bit_rate_loses_nothing_audible(tmp_path):
-    source = encode(
-        tmp_path / "a.webm", example(48000)[0], 48000, "libopus", bit_rate=24000, options={"live": "1"}
-    )
-    assert (
-        error_db(*(read_whole(path)[0] for path in (enhance_file(source, max_reduction_db=0), source))) < -20
-    )
+    source = encode(tmp_path / "a.webm", example(48000)[0], 48000, "libopus", bit_rate=24000, options={"live": "1"})
+    assert error_db(*(read_whole(path)[0] for path in (enhance_file(source, max_reduction_db=0), source))) < -20
 
 
 @pytest.mark.parametrize(
-    "suffix",
-    [".wav", ".flac", ".aiff", ".mp3", ".m4a", ".ogg", ".opus", ".webm", ".mkv", ".wv", ".caf", ".mov"],
+    "suffix", [".wav", ".flac", ".aiff", ".mp3", ".m4a", ".ogg", ".opus", ".webm", ".mkv", ".wv", ".caf", ".mov"]
 )
 @pytest.mark.parametrize("origin", ["a.wav", "a.flac"])
 def test_the_extension_picks_the_format(tmp_path, origin, suffix):
@@ -140,19 +123,11 @@ def test_the_extension_picks_the_format(tmp_path, origin, suffix):
 
 @pytest.mark.parametrize(
     ("name", "codec"),
-    [
-        ("a.mp4", "aac"),
-        ("a.MOV", "pcm_s16le"),
-        ("a.mkv", "ac3"),
-        ("a.webm", "libopus"),
-        ("a.avi", "pcm_s16le"),
-    ],
+    [("a.mp4", "aac"), ("a.MOV", "pcm_s16le"), ("a.mkv", "ac3"), ("a.webm", "libopus"), ("a.avi", "pcm_s16le")],
 )
 @pytest.mark.parametrize("start", [0, 0.5])
 def test_a_video_keeps_its_picture_and_all_its_tracks_stay_in_sync(tmp_path, name, codec, start):
-    source = encode(
-        tmp_path / name, noisy(48000), 48000, codec, video=True, tracks=2, start=start, bit_rate=128000
-    )
+    source = encode(tmp_path / name, noisy(48000), 48000, codec, video=True, tracks=2, start=start, bit_rate=128000)
     target = enhance_file(source)
     assert describe(target)[0] == describe(source)[0]
     assert packets(target, "video") == packets(source, "video")
@@ -169,7 +144,9 @@ def test_subtitles_chapters_and_rotation_are_copied(tmp_path, name, text):
     encode(tmp_path / "a.mp4", noisy(48000), 48000, "aac", video=True)
     (tmp_path / "a.srt").write_text("1\n00:00:00,500 --> 00:00:01,500\nHello\n")
     (tmp_path / "meta").write_text(";FFMETADATA1\n[CHAPTER]\nTIMEBASE=1/1000\nSTART=0\nEND=900\ntitle=One\n")
-    inputs = "-i a.mp4 -i a.srt -i meta -map 0 -map 1 -map_chapters 2 -metadata:s:v rotate=90 -metadata:s:a language=fra"
+    inputs = (
+        "-i a.mp4 -i a.srt -i meta -map 0 -map 1 -map_chapters 2 -metadata:s:v rotate=90 -metadata:s:a language=fra"
+    )
     subprocess.run(
         ["ffmpeg", "-v", "error", *inputs.split(), "-c", "copy", "-c:s", text, name], cwd=tmp_path, check=True
     )
@@ -193,10 +170,7 @@ def test_cover_art_is_kept(tmp_path, name, codec, suffix):
 def test_extra_wav_chunks_and_speaker_positions_are_kept(tmp_path):
     data = bytearray(write(tmp_path / "a.wav", noisy(16000, 1, 3), format="WAVEX").read_bytes())
     data[40:44] = mask = struct.pack("<I", 0x103)
-    extra = (
-        b"bext" + struct.pack("<I", 603) + b"Take 7".ljust(604, b"\0"),
-        b"iXML" + struct.pack("<I", 4) + b"<a/>",
-    )
+    extra = (b"bext" + struct.pack("<I", 603) + b"Take 7".ljust(604, b"\0"), b"iXML" + struct.pack("<I", 4) + b"<a/>")
     body = b"WAVE" + extra[0] + data[12:] + extra[1]
     (tmp_path / "a.wav").write_bytes(b"RIFF" + struct.pack("<I", len(body)) + body)
     result = enhance_file(tmp_path / "a.wav").read_bytes()
@@ -230,17 +204,24 @@ def test_very_short_files(tmp_path, name, length):
         assert found == length or (name == "a.mp3" and found < 1200)
 
 
+@pytest.mark.parametrize("rate", [16000, 44100])
+@pytest.mark.parametrize("length", [1001, 8000, 32000])
+def test_vorbis_of_one_or_two_pages_keeps_every_sample(tmp_path, rate, length):
+    target = enhance_file(write(tmp_path / "a.ogg", noisy(rate)[:length], rate))
+    expected = soundfile.read(target)[0]
+    assert len(expected) == length
+    assert error_db(read_whole(target)[0][:, 0], expected) < -80
+
+
+def test_tags_that_are_not_utf_8_pass_through(tmp_path):
+    source = encode(tmp_path / "a.flac", noisy(), 16000, "flac", tags={"title": "Cafe?"})
+    source.write_bytes(source.read_bytes().replace(b"Cafe?", b"Caf\xe9!"))
+    assert b"Caf\xe9!" in enhance_file(source).read_bytes()
+
+
 @pytest.mark.parametrize(
     "name",
-    [
-        "-x y.wav",
-        "déjà vu.flac",
-        "http:a.flac",
-        "concat:a|b.flac",
-        "100%d.flac",
-        "x" * 240 + ".wav",
-        "\udcff.wav",
-    ],
+    ["-x y.wav", "déjà vu.flac", "http:a.flac", "concat:a|b.flac", "100%d.flac", "x" * 240 + ".wav", "\udcff.wav"],
 )
 def test_any_name_is_a_local_path(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
@@ -271,9 +252,7 @@ def test_noise_from_audio_a_stretch_or_a_profile_and_the_removed_part(tmp_path):
     )
     expected = voxsift.enhance(np.r_[noise, noisy()], 16000, noise=voxsift.learn_noise(noise, 16000))
     for options in ({"noise": sample}, {"noise_from": (0, 2)}):
-        cleaned = soundfile.read(enhance_file(source, overwrite=True, removed=tmp_path / "r.wav", **options))[
-            0
-        ]
+        cleaned = soundfile.read(enhance_file(source, overwrite=True, removed=tmp_path / "r.wav", **options))[0]
         assert error_db(cleaned, expected) < -100
         assert error_db(cleaned + soundfile.read(tmp_path / "r.wav")[0], np.r_[noise, noisy()]) < -100
     with pytest.raises(VoxsiftError, match=r"ends at 60 s, and the audio at 4\.0 s"):
@@ -322,7 +301,8 @@ def test_damaged_files_give_a_result_or_a_clear_error(tmp_path, name):
             damaged[at] = random.integers(256)
         source.write_bytes(damaged if trial % 3 else whole[: random.integers(reach)])
         try:
-            assert np.isfinite(read_whole(target := enhance_file(source))[0]).all()
+            target = enhance_file(source)
+            assert np.isfinite(read_whole(target)[0]).all()
             target.unlink()
         except VoxsiftError as error:
             assert str(error).startswith(f"{source}: ")
@@ -376,6 +356,5 @@ def test_the_corpus_of_odd_headers_is_read_right_or_refused(corpus, tmp_path):
     }
     assert len(refused) == 6
     assert all(
-        any(part in name and cause in error for part, cause in causes.items())
-        for name, error in refused.items()
+        any(part in name and cause in error for part, cause in causes.items()) for name, error in refused.items()
     ), refused

@@ -72,10 +72,7 @@ def test_two_inputs_for_one_output_are_refused_before_any_work(cli, folder):
 def test_after_kills_the_next_run_finishes_and_tidies(tmp_path):
     for i in range(24):
         write(tmp_path / f"in/{i:02}.wav", np.tile(np.roll(noisy(), i), 8))
-    command, out = (
-        [*COMMAND, "enhance", tmp_path / "in", "-o", tmp_path / "out", "--jobs", "2"],
-        tmp_path / "out",
-    )
+    command, out = ([*COMMAND, "enhance", tmp_path / "in", "-o", tmp_path / "out", "--jobs", "2"], tmp_path / "out")
     for delay in np.random.default_rng(0).uniform(0, 0.2, 3):
         before, process = names(out), subprocess.Popen(command)
         until(lambda: set(names(out)) - set(before))  # noqa: B023
@@ -134,6 +131,4 @@ def test_a_cluster_finishes_when_a_worker_is_killed(tmp_path):
         for process in processes:
             process.kill()
     assert names(tmp_path / "in.clean") == names(tmp_path / "in")
-    assert (tmp_path / "in.clean/07.wav").read_bytes() == voxsift.enhance_file(
-        tmp_path / "in/07.wav"
-    ).read_bytes()
+    assert (tmp_path / "in.clean/07.wav").read_bytes() == voxsift.enhance_file(tmp_path / "in/07.wav").read_bytes()

@@ -25,9 +25,7 @@ def test_analysis_equals_a_plain_short_time_transform():
     framing = Framing(8000, 200, 30)
     x = np.random.default_rng(0).standard_normal(1000)
     frames = np.lib.stride_tricks.sliding_window_view(np.r_[np.zeros(170), x], 200)[::30]
-    np.testing.assert_allclose(
-        spectrogram(x, framing), np.fft.rfft(frames * framing.analysis_window), atol=1e-4
-    )
+    np.testing.assert_allclose(spectrogram(x, framing), np.fft.rfft(frames * framing.analysis_window), atol=1e-4)
 
 
 def test_the_second_paper_analyses_with_a_periodic_hann_window():

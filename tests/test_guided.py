@@ -53,9 +53,7 @@ def test_without_the_network_the_gain_is_the_wiener_filter(latency_ms):
 
 def test_noise_entries_are_learned_from_the_recording():
     t = np.arange(8 * 16000) / 16000
-    beeps = 0.1 * np.sin(2 * np.pi * 2500 * t) * (t % 0.5 < 0.15) + np.random.default_rng(0).normal(
-        0, 1e-3, len(t)
-    )
+    beeps = 0.1 * np.sin(2 * np.pi * 2500 * t) * (t % 0.5 < 0.15) + np.random.default_rng(0).normal(0, 1e-3, len(t))
 
     def explained(adapt):
         parts = voxsift.decompose(beeps, 16000, method=Guided(adapt=adapt), latency_ms=20)
@@ -70,10 +68,7 @@ def test_synthetic_speech_gets_cleaner_and_an_offset_changes_nothing(latency_ms)
     y = voxsift.enhance(x, 16000, latency_ms=latency_ms, max_reduction_db=np.inf)
     assert si_sdr(speech, y) > si_sdr(speech, x) + 3
     assert (
-        error_db(
-            voxsift.enhance(x + 0.3, 16000, latency_ms=latency_ms, max_reduction_db=np.inf)[:-999], y[:-999]
-        )
-        < -40
+        error_db(voxsift.enhance(x + 0.3, 16000, latency_ms=latency_ms, max_reduction_db=np.inf)[:-999], y[:-999]) < -40
     )
 
 

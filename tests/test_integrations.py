@@ -35,11 +35,7 @@ def test_pipecat_filters_through_its_own_transport():
         audio_in_enabled=True, audio_in_sample_rate=16000, audio_in_filter=VoxsiftFilter(latency_ms=10)
     )
     down, _ = asyncio.run(
-        run_test(
-            Microphone(params),
-            frames_to_send=[SleepFrame(1)],
-            expected_down_frames=[InputAudioRawFrame] * 100,
-        )
+        run_test(Microphone(params), frames_to_send=[SleepFrame(1)], expected_down_frames=[InputAudioRawFrame] * 100)
     )
     assert b"".join(frame.audio for frame in down) == expected(16000, latency_ms=10).tobytes()
 

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import tempfile
 import time
+import timeit
 from importlib.util import find_spec
 
 import numpy as np
@@ -66,9 +67,7 @@ def listen(start, tmp_path):
         for recorder in recorders:
             recorder.terminate()
     before, after = (np.fromfile(tmp_path / name, np.float32) for name in ("room", "mic"))
-    delay = (lag(after, speech) - len(after)) - (
-        lag(before, speech) - len(before)
-    )  # the recordings end together
+    delay = (lag(after, speech) - len(after)) - (lag(before, speech) - len(before))  # the recordings end together
     frames = after[lag(after, speech) :][24000:144000].reshape(-1, 2400).std(axis=1)
     assert frames.max() > speech.std()
     return delay / 48000, np.quantile(frames, 0.1) / (x - speech).std()
@@ -76,10 +75,11 @@ def listen(start, tmp_path):
 
 def test_stream_between_pipes_makes_a_virtual_microphone(start, tmp_path):
     microphone = start("parec", *RAW, stdout=-1)
-    cleaner = start(
-        *COMMAND, "stream", "--rate", "48000", "--format", "f32le", stdin=microphone.stdout, stdout=-1
-    )
-    cleaner.stdout.read(48000 * 4 * 3)  # past what queued while it started
+    cleaner = start(*COMMAND, "stream", "--rate", "48000", "--format", "f32le", stdin=microphone.stdout, stdout=-1)
+    cleaner.stdout.read(4)
+    until(
+        lambda: timeit.timeit(lambda: cleaner.stdout.read(48000 * 4), number=1) > 0.9
+    )  # past what queued at its start
     start("pacat", *RAW, stdin=cleaner.stdout)
     assert listen(start, tmp_path)[1] < 0.4
 

@@ -39,9 +39,7 @@ def test_line_spectral_frequencies_are_the_roots_and_invert(order):
 
 def test_an_envelope_is_the_filters_power_response_on_any_grid():
     ar, hz = np.array([1, -1.2, 0.8]), np.array([0, 440, 3999.5])
-    np.testing.assert_allclose(
-        ar_envelopes(ar[None], hz, 8000)[0], np.abs(signal.freqz(1, ar, hz, fs=8000)[1]) ** 2
-    )
+    np.testing.assert_allclose(ar_envelopes(ar[None], hz, 8000)[0], np.abs(signal.freqz(1, ar, hz, fs=8000)[1]) ** 2)
 
 
 def test_lloyd_recovers_planted_centres():
@@ -73,9 +71,7 @@ def test_activations_equal_equation_18(frames):
 
 def test_each_update_lowers_the_divergence_and_momentum_needs_fewer():
     random = np.random.default_rng(0)
-    D = ar_envelopes(
-        ar_codebook([example(8000, 6)[1]], frame=200, order=14, size=24), np.arange(101) * 40, 8000
-    )
+    D = ar_envelopes(ar_codebook([example(8000, 6)[1]], frame=200, order=14, size=24), np.arange(101) * 40, 8000)
     phi = ((random.gamma(0.3, size=(40, 24)) @ D) * random.exponential(size=(40, 101))).astype(np.float32)
     losses = [DIVERGENCES["itakura-saito"](phi, fit_activations(phi, pack(D), n) @ D) for n in range(1, 31)]
     assert (np.diff(losses) < 0).all()
@@ -125,8 +121,7 @@ def test_the_vector_product_agrees_with_numpy():
     for _ in range(40):
         rows, depth, width = random.integers(1, 12), random.integers(1, 40), 16 * random.integers(1, 12)
         a, b, c = (
-            random.standard_normal(shape, np.float32)
-            for shape in ((rows, depth), (depth, width), (rows, width))
+            random.standard_normal(shape, np.float32) for shape in ((rows, depth), (depth, width), (rows, width))
         )
         expected = c + a.astype(float) @ b
         product(a, depth, b, c, rows)

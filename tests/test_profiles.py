@@ -30,9 +30,7 @@ def fan():
 
 
 @each_learner
-@pytest.mark.parametrize(
-    ("learned_at", "used_at"), [(44100, 8000), (44100, 16000), (44100, 48000), (8000, 44100)]
-)
+@pytest.mark.parametrize(("learned_at", "used_at"), [(44100, 8000), (44100, 16000), (44100, 48000), (8000, 44100)])
 def test_profiles_help_at_any_rate_and_survive_saving(method, learned_at, used_at, tmp_path):
     learn_noise(whine(learned_at, 2, 0), learned_at, method=method).save(tmp_path / "noise")
     voice = learn_voice(example(learned_at, 9, 1)[0], learned_at, method=method)
@@ -54,9 +52,7 @@ def test_learning_is_repeatable_and_free_of_level(method):
 @each_learner
 def test_the_entries_of_several_noises_are_joined(method):
     both = [learn_noise(x, 16000, method=method) for x in (whine(16000, 1, 0), noisy() - example()[0])]
-    counts = [
-        voxsift.decompose(noisy(), 16000, noise=noise).activations.shape[1] for noise in (both[0], both)
-    ]
+    counts = [voxsift.decompose(noisy(), 16000, noise=noise).activations.shape[1] for noise in (both[0], both)]
     assert counts[1] - counts[0] == (32 if method == "guided" else 8)
 
 
@@ -134,10 +130,7 @@ def test_profiles_saved_by_earlier_releases_still_work(path):
     profile, speech = Profile.load(path), example()[0]
     x = speech + whine(16000, 2, 1)
     other = learn_noise(whine(16000, 2, 0), 16000, method=profile.method) if profile.kind == "voice" else None
-    assert (
-        si_sdr(speech, voxsift.enhance(x, 16000, **{"noise": other, profile.kind: profile}))
-        > si_sdr(speech, x) + 4
-    )
+    assert si_sdr(speech, voxsift.enhance(x, 16000, **{"noise": other, profile.kind: profile})) > si_sdr(speech, x) + 4
 
 
 def test_the_bundled_models_are_small():

@@ -20,10 +20,7 @@ def sentences(corpus):
 
 def gain(pairs, **options):
     return np.mean(
-        [
-            si_sdr(p.clean, voxsift.enhance(p.noisy, p.rate, **options)) - si_sdr(p.clean, p.noisy)
-            for p in pairs
-        ]
+        [si_sdr(p.clean, voxsift.enhance(p.noisy, p.rate, **options)) - si_sdr(p.clean, p.noisy) for p in pairs]
     )
 
 
@@ -37,8 +34,7 @@ def test_every_method_helps_in_white_noise(sentences, method):
 def test_parametric_gains_6_db_with_specific_codebooks_and_beats_nonparametric(corpus):
     material = Material(corpus)
     before, ours, theirs = (
-        material.scores(m, True, [0])[..., 2].mean()
-        for m in (None, voxsift.Parametric(), voxsift.Nonparametric())
+        material.scores(m, True, [0])[..., 2].mean() for m in (None, voxsift.Parametric(), voxsift.Nonparametric())
     )
     assert ours > max(before + 6, theirs)
 
@@ -77,9 +73,7 @@ def test_an_s_after_a_pause_is_kept(sentences, latency_ms):
         hiss = np.convolve(signal.sosfilt(high, x) ** 2 - 0.5 * x**2, np.ones(1280), "valid")
         word = np.r_[np.zeros(16000), x[np.argmax(hiss) :]]
         heard = word + np.random.default_rng(i).normal(0, x.std() / 100, len(word))
-        kept.append(
-            voxsift.enhance(heard, 16000, latency_ms=latency_ms)[16000:17280].std() / word[16000:17280].std()
-        )
+        kept.append(voxsift.enhance(heard, 16000, latency_ms=latency_ms)[16000:17280].std() / word[16000:17280].std())
     assert np.mean(kept) > 0.8
 
 
@@ -114,8 +108,7 @@ def test_a_profile_helps_and_a_wrong_one_hardly_hurts(corpus):
 def test_a_voice_profile_helps_in_babble(corpus, sentences):
     voice = voxsift.learn_voice(clips(corpus / "dev/arctic/enrol/slt"), 16000)
     mixtures = [
-        (x, mix(x, read(corpus / "dev/noise/test/babble.flac")[0], 0))
-        for x in clips(corpus / "dev/arctic/test")[20:]
+        (x, mix(x, read(corpus / "dev/noise/test/babble.flac")[0], 0)) for x in clips(corpus / "dev/arctic/test")[20:]
     ]
     without, with_it = (
         np.mean([si_sdr(x, voxsift.enhance(y, 16000, voice=v)) for x, y in mixtures]) for v in (None, voice)

@@ -22,10 +22,7 @@ def test_digital_silence_stays_silent_and_does_no_harm(method, latency_ms):
     y = voxsift.enhance(np.r_[gap, x[:24000], gap, x[24000:]], 16000, **options)
     assert not y[:7000].any()
     assert not y[33000:39000].any()
-    assert (
-        si_sdr(speech, np.r_[y[8000:32000], y[40000:]])
-        > si_sdr(speech, voxsift.enhance(x, 16000, **options)) - 0.7
-    )
+    assert si_sdr(speech, np.r_[y[8000:32000], y[40000:]]) > si_sdr(speech, voxsift.enhance(x, 16000, **options)) - 0.7
 
 
 @each_method
@@ -39,9 +36,7 @@ def test_denormal_input_is_silence(method):
 def test_a_bad_sample_counts_as_zero(method, bad):
     x, zeroed = noisy().copy(), noisy().copy()
     x[5000], zeroed[5000] = bad, 0
-    np.testing.assert_array_equal(
-        *(streamed(voxsift.Stream(16000, method=method), s, [1000]) for s in (x, zeroed))
-    )
+    np.testing.assert_array_equal(*(streamed(voxsift.Stream(16000, method=method), s, [1000]) for s in (x, zeroed)))
 
 
 @each_method
@@ -49,8 +44,7 @@ def test_a_bad_sample_counts_as_zero(method, bad):
 @pytest.mark.parametrize("rate", [16000, 44100])
 def test_level_does_not_matter(method, latency_ms, rate):
     quiet, usual, loud = (
-        voxsift.enhance(noisy(rate, 1.5) * s, rate, method=method, latency_ms=latency_ms) / s
-        for s in (1e-4, 1, 32768)
+        voxsift.enhance(noisy(rate, 1.5) * s, rate, method=method, latency_ms=latency_ms) / s for s in (1e-4, 1, 32768)
     )
     assert max(error_db(quiet, usual), error_db(loud, usual)) < -50
 
@@ -70,9 +64,7 @@ def test_any_length_rate_layout_and_dtype_comes_back_as_it_went_in(method, seed)
     for length in (0, 1, 100, rate // 10 + 1, random.integers(rate // 4)):
         shape = (length, *[(), (1,), (3,)][random.integers(3)])
         dtype = np.dtype(random.choice(["u1", "i2", ">i2", "i4", "i8", "f2", "f4", "f8"]))
-        x = random.standard_normal((2 * length, *shape[1:])) * (
-            0.1 if dtype.kind == "f" else np.iinfo(dtype).max / 12
-        )
+        x = random.standard_normal((2 * length, *shape[1:])) * (0.1 if dtype.kind == "f" else np.iinfo(dtype).max / 12)
         x = (x + 128 * (dtype.kind == "u")).astype(dtype)[::2]
         x.flags.writeable = False
         options = {"method": method, "latency_ms": [None, 2, 7.5][random.integers(3)]}
@@ -124,9 +116,7 @@ def test_the_reduction_is_limited(method):
 def test_decompose_explains_what_enhance_does(method, latency_ms, rate):
     x = noisy(rate, 1.5, channels=2)
     parts = voxsift.decompose(x, rate, method=method, latency_ms=latency_ms)
-    np.testing.assert_array_equal(
-        parts.enhanced, voxsift.enhance(x, rate, method=method, latency_ms=latency_ms)
-    )
+    np.testing.assert_array_equal(parts.enhanced, voxsift.enhance(x, rate, method=method, latency_ms=latency_ms))
     for part in (parts.gains, parts.speech, parts.noise):
         assert part.shape == (len(parts.times), len(parts.frequencies), 2)
         assert (part >= 0).all()
@@ -159,12 +149,7 @@ def test_the_first_papers_gain_is_its_wiener_filter():
         (np.zeros(10), 16000, {"preset": "loud"}, "listen or asr"),
         (np.zeros(10), 16000, {"noise": np.zeros(9)}, "learn_noise"),
         (np.zeros(10), 16000, {"method": voxsift.Parametric(speech_entries=8)}, "learn a voice profile"),
-        (
-            np.zeros(10),
-            16000,
-            {"method": voxsift.Cepstral(update_speech=True), "latency_ms": 32},
-            "whole recordings",
-        ),
+        (np.zeros(10), 16000, {"method": voxsift.Cepstral(update_speech=True), "latency_ms": 32}, "whole recordings"),
     ],
 )
 def test_bad_input_names_its_cause(samples, rate, options, cause):
@@ -173,8 +158,7 @@ def test_bad_input_names_its_cause(samples, rate, options, cause):
 
 
 @pytest.mark.parametrize(
-    "settings",
-    [{"iterations": 0}, {"iterations": 2.5}, {"domain": "log"}, {"momentum": 1}, {"speech_order": 13}],
+    "settings", [{"iterations": 0}, {"iterations": 2.5}, {"domain": "log"}, {"momentum": 1}, {"speech_order": 13}]
 )
 def test_bad_settings_are_refused(settings):
     with pytest.raises(VoxsiftError, match=f"{next(iter(settings))}|order"):

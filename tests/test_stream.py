@@ -31,9 +31,7 @@ def test_blocks_of_any_size_equal_one_whole_call(method, rate, latency_ms):
 def test_the_stated_latency_is_the_true_delay_even_sample_by_sample(method, latency_ms):
     stream, x = Stream(11025, method=method, latency_ms=latency_ms), example(11025)[0][2000:5000]
     assert stream.latency <= 11.025 * (latency_ms or (20 if method == "guided" else 32))
-    assert (
-        abs(lag(streamed(stream, x, [1]), x) - stream.latency) <= 1
-    )  # a short filter has a phase of its own
+    assert abs(lag(streamed(stream, x, [1]), x) - stream.latency) <= 1  # a short filter has a phase of its own
     stream.reset()
     stream.bypass = True
     np.testing.assert_allclose(streamed(stream, x, [1])[stream.latency :], x, atol=1e-12)
@@ -57,9 +55,7 @@ def test_bypass_and_strength_fade_in_without_a_click(latency_ms):
         pieces.append(stream.process(hum[16000 * second :][:16000]))
     y = np.concatenate(pieces)
     assert y[24000:32000].std() < 0.1 * hum.std()
-    np.testing.assert_allclose(
-        y[34000:48000], hum[34000 - stream.latency : 48000 - stream.latency], atol=1e-12
-    )
+    np.testing.assert_allclose(y[34000:48000], hum[34000 - stream.latency : 48000 - stream.latency], atol=1e-12)
     assert y[70000:].std() == pytest.approx(0.5 * hum.std(), rel=0.1)
     assert np.abs(np.diff(y[24000:])).max() < 1.3 * np.abs(np.diff(hum)).max()
 

@@ -46,9 +46,7 @@ def test_the_run_time_network_equals_the_trained_one(mode, latency_ms, tmp_path)
             spectra, gains = clean_spectra(outputs, batch, mode, lanes.framing)
         lanes.adapt(gains)
         trained = overlap_add(spectra, lanes.framing)[0].numpy()
-        np.testing.assert_allclose(
-            ours[start : start + len(trained)], trained, atol=2e-4 * np.abs(trained).max()
-        )
+        np.testing.assert_allclose(ours[start : start + len(trained)], trained, atol=2e-4 * np.abs(trained).max())
 
 
 def test_the_recipe_is_seeded_and_resumes_and_its_weights_run(tmp_path, capsys):

@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-import numba
+import numba.extending
 from numba.core import event
-from numba.extending import register_jitable
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 # Sums may be reordered, so that they vectorise; NaN and infinity keep their meaning.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz"}}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz"}}
 
 
 def kernel(function: _F) -> _F:
@@ -26,7 +25,13 @@ def inner(function: _F) -> _F:
 
     It may not allocate or return an array, and in exchange counts no references.
     """
-    return cast(_F, register_jitable(no_cfunc_wrapper=True, _nrt=False, **_OPTIONS)(function))
+    numba.extending.register_jitable(no_cfunc_wrapper=True, _nrt=False, **_OPTIONS)(function)
+    return function
+
+
+def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
+    """Numba's `intrinsic`. Kernels call the result without the typer's first argument."""
+    return numba.extending.intrinsic(typer)
 
 
 def when_compiling(notify: Callable[[], None]) -> None:

@@ -43,11 +43,7 @@ def check_sample_slots(path: Path) -> None:
     with path.open("rb") as file:
         if file.read(4) not in (b"RIFF", b"RF64"):
             return
-        heads = {
-            name: file.read(min(size, 1 << 16))
-            for name, _, size in _chunks(file)
-            if name in (b"fmt ", b"data")
-        }
+        heads = {name: file.read(min(size, 1 << 16)) for name, _, size in _chunks(file) if name in (b"fmt ", b"data")}
     header = heads.get(b"fmt ", b"").ljust(20, b"\0")
     tag, channels, _, _, slot, bits, _, valid = struct.unpack_from("<HHIIHHHH", header)
     if slot == 4 * channels:
@@ -71,9 +67,7 @@ def carry_over(source: Path, target: Path) -> None:
                     new.seek(present[name] + 20)
                     new.write(header[20:])
             elif name not in _OWN and start + size <= source.stat().st_size:
-                new.write(
-                    b"\0" * (new.seek(0, 2) % 2) + name + struct.pack(f"{order}I", size) + old.read(size)
-                )
+                new.write(b"\0" * (new.seek(0, 2) % 2) + name + struct.pack(f"{order}I", size) + old.read(size))
         new.write(b"\0" * (new.seek(0, 2) % 2))
         length = new.tell() - 8
         new.seek(present[b"ds64"] if magic == b"RF64" else 4)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -15,17 +16,15 @@ from voxsift.errors import VoxsiftError
 
 _SUBTYPES = {"u8": "PCM_U8", "s32": "PCM_24", "s64": "PCM_32", "flt": "FLOAT", "dbl": "DOUBLE"}
 _GAP_SECONDS, _LONGEST_GAP_SECONDS = 0.03, 3600
+RAW_TAGS = "surrogateescape"  # tags that are not UTF-8 pass through as they are
 
 
 def open_container(path: Path) -> InputContainer:
     """Open a local file. Playlists and other formats that point elsewhere are not on the whitelist."""
-    options = {
-        "format_whitelist": ",".join({row.demuxer for row in FORMATS.values()}),
-        "protocol_whitelist": "file",
-    }
+    options = {"format_whitelist": ",".join({row.demuxer for row in FORMATS.values()}), "protocol_whitelist": "file"}
     if runs_to_the_end(path):
         options["ignore_length"] = "1"
-    return av.open(f"file:{path.absolute()}", container_options=options, metadata_errors="replace")
+    return av.open(f"file:{path.absolute()}", container_options=options, metadata_errors=RAW_TAGS)
 
 
 def is_cover(stream: av.stream.Stream) -> bool:
@@ -38,9 +37,7 @@ def probe(path: Path) -> Recording:
         streams = [stream for stream in container.streams.audio if stream.codec_context]
         if not streams:
             raise VoxsiftError(
-                "its audio is in a coding that cannot be decoded"
-                if container.streams.audio
-                else "it has no audio"
+                "its audio is in a coding that cannot be decoded" if container.streams.audio else "it has no audio"
             )
         tracks = [_track(path, container, stream, filmed) for stream in streams]
         in_stream = streams[0].metadata if container.format.name == "ogg" else {}
@@ -62,7 +59,7 @@ def _track(path: Path, container: InputContainer, stream: av.AudioStream, filmed
     start = 0.0
     if filmed:
         with open_container(path) as again:
-            start = next((frame.time or 0.0 for frame in again.decode(again.streams[stream.index])), 0.0)  # type: ignore[arg-type]
+            start = next((frame.time or 0.0 for frame in _frames(again, stream.index)), 0.0)
     blocks = partial(_blocks, path, stream.index, rate, codec.layout, filmed, exact)
     seconds = seconds or (container.duration / av.time_base if container.duration else None)
     return Track(rate, codec.channels, seconds, subtype, blocks, stream.index, start)
@@ -92,13 +89,10 @@ def _pieces(path: Path, index: int, rate: int, layout: av.AudioLayout, filmed: b
     resampler = av.AudioResampler("flt", layout, rate)
 
     def converted(frame: av.AudioFrame | None) -> Iterator[np.ndarray]:
-        return (
-            np.frombuffer(f.planes[0], np.float32, f.samples * channels).reshape(-1, channels)
-            for f in resampler.resample(frame)
-        )
+        return (f.to_ndarray().reshape(-1, channels) for f in resampler.resample(frame))
 
     with open_container(path) as container:
-        for frame in container.decode(container.streams[index]):  # type: ignore[call-overload]
+        for frame in _frames(container, index):
             if kind != (kind := (frame.format.name, frame.layout.name, frame.sample_rate)):  # joined files
                 yield from converted(None)
                 resampler = av.AudioResampler("flt", layout, rate)
@@ -106,10 +100,16 @@ def _pieces(path: Path, index: int, rate: int, layout: av.AudioLayout, filmed: b
                 due = frame.time if due is None else due
                 if _GAP_SECONDS < frame.time - due < _LONGEST_GAP_SECONDS:
                     gap, due = round((frame.time - due) * rate), frame.time
-                    yield from (
-                        np.zeros((min(rate, gap - at), channels), np.float32) for at in range(0, gap, rate)
-                    )
+                    yield from (np.zeros((min(rate, gap - at), channels), np.float32) for at in range(0, gap, rate))
                 due += frame.samples / frame.sample_rate
             frame.pts = None
             yield from converted(frame)
         yield from converted(None)
+
+
+def _frames(container: InputContainer, index: int) -> Iterator[av.AudioFrame]:
+    stream: Any = container.streams[index]
+    vorbis = container.format.name == "ogg" and stream.codec_context.name == "vorbis"
+    for packet in container.demux(stream):
+        # FFmpeg would trim too much from the end of a short Ogg Vorbis file, so that is left to `_blocks`.
+        yield from stream.decode(av.Packet(bytes(packet)) if vorbis and packet.has_sidedata("skip_samples") else packet)

@@ -13,11 +13,11 @@ import av
 import numpy as np
 from av.container import InputContainer, OutputContainer
 
-from voxsift.audio.decoding import is_cover, open_container
+from voxsift.audio.decoding import RAW_TAGS, is_cover, open_container
 from voxsift.audio.formats import Format
 from voxsift.audio.recording import Recording, Track
 from voxsift.audio.uncompressed import quantised
-from voxsift.audio.vorbis import encode_vorbis
+from voxsift.audio.vorbis import encode_vorbis, vorbis_packets
 from voxsift.errors import VoxsiftError
 
 _ENCODERS = {"mp3": "libmp3lame", "opus": "libopus"}
@@ -32,9 +32,7 @@ _MUXER_OPTIONS = {
 _UNTIMED = ("adts", "ac3", "mp2")  # these cannot mark the encoder's lead-in
 
 
-def write(
-    like: Recording, signals: Sequence[Iterable[np.ndarray]], path: Path, row: Format, same: bool
-) -> None:
+def write(like: Recording, signals: Sequence[Iterable[np.ndarray]], path: Path, row: Format, same: bool) -> None:
     """Write one signal for each of the first tracks of `like`. With `same`, they keep their codecs."""
     with ExitStack() as stack:
         source = None if like.tracks[0].stream is None else stack.enter_context(open_container(like.path))
@@ -42,7 +40,7 @@ def write(
         if row.muxer == "mp4" and row.holds == "tracks":  # otherwise the length is rounded to milliseconds
             options = {"movie_timescale": str(like.tracks[0].rate), "brand": "M4A "}
         output = stack.enter_context(
-            av.open(f"file:{path.absolute()}", "w", row.muxer, container_options=options)
+            av.open(f"file:{path.absolute()}", "w", row.muxer, container_options=options, metadata_errors=RAW_TAGS)
         )
         output.metadata.update(like.tags)
         if source and row.holds != "audio" and (chapters := source.chapters()):
@@ -66,7 +64,7 @@ def write(
                 )
                 stream.disposition = old.disposition
         if source and copies:
-            feeds.append(_copied(source, copies, 0.0))
+            feeds.append(_copied(source, copies))
         output.start_encoding()
         for packet in heapq.merge(*feeds, key=_time):
             if not (same and row.muxer in _UNTIMED and _time(packet) < 0):
@@ -87,47 +85,41 @@ def _encode(
     own = old.codec_context.codec.canonical_name if old else ""
     name = _ENCODERS.get(own, own) if same and (own in _KEPT or own.startswith("pcm_")) else row.codec
     name = name.format(_PCM.get(track.subtype, "s16"))
-    stated = (old.bit_rate or None) if old and _ENCODERS.get(own, own) == name else None
+    stated = (old.codec_context.bit_rate or None) if old and _ENCODERS.get(own, own) == name else None
     start = track.start if row.holds == "video" else 0.0
     if name == "vorbis":
         staged = path.with_stem(f"{path.stem}-{track.stream}")
         stack.callback(staged.unlink, missing_ok=True)
-        encode_vorbis(track, signal, stated, staged)
+        length = encode_vorbis(track, signal, stated, staged)
         encoded = stack.enter_context(open_container(staged))
         stream: Any = output.add_stream_from_template(encoded.streams.audio[0])
-        return stream, _copied(encoded, {0: stream}, start)
+        return stream, vorbis_packets(encoded, stream, round(start * track.rate), length)
 
     codec = av.Codec(name, "w")
     if track.channels > 2 and name in ("libmp3lame", "mp2", "wmav2"):
         raise VoxsiftError(f"{codec.canonical_name} holds at most 2 channels, and there are {track.channels}")
     rates = codec.audio_rates or [track.rate]
     rate = min((r for r in rates if r >= track.rate), default=max(rates))
-    named = old and "channels" not in old.layout.name
-    layout = (
-        old.layout.name if named else f"{track.channels}c" if track.channels <= 8 else f"{track.channels}C"
-    )
-    stream = output.add_stream(
-        name, rate, layout="5.1" if name == "libopus" and layout == "5.1(side)" else layout
-    )
+    layout = old.codec_context.layout.name if old else "channels"
+    if "channels" in layout:  # a count, with no speaker positions
+        layout = f"{track.channels}{'c' if track.channels <= 8 else 'C'}"
+    stream = output.add_stream(name, rate, layout="5.1" if name == "libopus" and layout == "5.1(side)" else layout)
+    encoder = stream.codec_context
     offered = [sample.name for sample in codec.audio_formats or []]
     bits = None if codec.lossy and not codec.lossless else 24 if track.subtype in _PCM else 16
     if name.startswith("pcm_"):
-        bits = {"u8": 8, "s8": 8, "s1": 16, "s2": 24}.get(name[4:6])
+        bits = None if name[4] == "f" else {"u8": 8, "s8": 8, "s2": 24, "s3": 32, "s6": 32}.get(name[4:6], 16)
     wanted = (
-        "flt"
-        if bits is None or (track.subtype == "FLOAT" and "fltp" in offered)
-        else "s16"
-        if bits == 16
-        else "s32"
+        "flt" if bits is None or (track.subtype == "FLOAT" and "fltp" in offered) else "s16" if bits == 16 else "s32"
     )
-    stream.format = next((sample for sample in offered if sample.startswith(wanted)), offered[0])
+    encoder.format = next((sample for sample in offered if sample.startswith(wanted)), offered[0])
     if stated or name not in ("ac3", "eac3", "mp2"):
-        stream.bit_rate = stated or min(96_000 if name == "libopus" else 128_000, 5 * rate) * track.channels
+        encoder.bit_rate = stated or min(96_000 if name == "libopus" else 128_000, 5 * rate) * track.channels
 
     def packets() -> Iterator[av.Packet]:
         at, fed = round(start * track.rate), None if wanted == "flt" else bits
         for block in filter(len, signal):
-            frame = av.AudioFrame("s32" if fed else "flt", stream.layout, len(block), align=1)
+            frame = av.AudioFrame("s32" if fed else "flt", encoder.layout, len(block), align=1)
             frame.planes[0].update(np.ascontiguousarray(quantised(block, fed) if fed else block))  # type: ignore[arg-type]
             frame.sample_rate, frame.time_base, frame.pts = track.rate, Fraction(1, track.rate), at
             at += len(block)
@@ -144,9 +136,7 @@ def _copy(output: OutputContainer, old: Any, row: Format) -> Any:
     if row.holds == "video" or (row.holds != "audio" and is_cover(old)):
         if old.type == "data":
             if old.name != "bin_data":  # which is the chapter titles
-                warnings.warn(
-                    f"stream {old.index} is data, not sound, picture or text, and was left out", stacklevel=1
-                )
+                warnings.warn(f"stream {old.index} is data, not sound, picture or text, and was left out", stacklevel=1)
             return None
         try:
             return output.add_stream_from_template(old, opaque=True)
@@ -160,17 +150,16 @@ def _copy(output: OutputContainer, old: Any, row: Format) -> Any:
 def _cover_as_tag(output: OutputContainer, old: Any) -> None:
     """Ogg keeps a picture in a comment, as a FLAC picture block."""
     picture = bytes(next(old.container.demux(old)))
-    mime = b"image/png" if old.codec_context.name == "png" else b"image/jpeg"
-    fields = 3, len(mime), mime, 0, old.width, old.height, 24, 0, len(picture), picture
+    codec = old.codec_context
+    mime = b"image/png" if codec.name == "png" else b"image/jpeg"
+    fields = 3, len(mime), mime, 0, codec.width, codec.height, 24, 0, len(picture), picture
     block = b"".join(field if isinstance(field, bytes) else field.to_bytes(4) for field in fields)
     output.metadata["METADATA_BLOCK_PICTURE"] = base64.b64encode(block).decode()
 
 
-def _copied(source: InputContainer, streams: dict[Any, Any], shift: float) -> Iterator[av.Packet]:
+def _copied(source: InputContainer, streams: dict[Any, Any]) -> Iterator[av.Packet]:
     for packet in source.demux(*(source.streams[index] for index in streams)):
         if packet.size:
-            if shift and packet.pts is not None and packet.time_base:
-                packet.pts = packet.dts = packet.pts + round(shift / packet.time_base)
             packet.stream = streams[packet.stream.index]
             yield packet
 

@@ -58,19 +58,14 @@ def write_like(like: Recording, signals: Sequence[Iterable[np.ndarray]], path: P
         raise VoxsiftError(f"it holds no samples, and an empty {suffix} file would not be valid")
     from voxsift.audio import encoding
 
-    same = suffix in own and (
-        like.path.suffix.lower() not in own
-        or like.path.suffix.lower() == suffix
-        or row.demuxer.startswith("mov")
-    )
+    named = like.path.suffix.lower()
+    same = suffix in own and (named not in own or FORMATS[named].muxer == row.muxer != "ogg" or named == suffix)
     return encoding.write(like, signals if row.holds in ("tracks", "video") else signals[:1], path, row, same)
 
 
 def writable(suffix: str) -> Format:
     if suffix.lower() not in FORMATS or written_suffix(suffix) != suffix:
-        raise VoxsiftError(
-            f"cannot write the format {suffix!r}; use .wav, .flac, .mp3, .m4a, .ogg, .opus or the like"
-        )
+        raise VoxsiftError(f"cannot write the format {suffix!r}; use .wav, .flac, .mp3, .m4a, .ogg, .opus or the like")
     return FORMATS[suffix.lower()]
 
 

@@ -69,9 +69,7 @@ FORMATS = {
 
 def suffixes_of(container: str) -> list[str]:
     """The extensions of a container as either library names it, the usual one first."""
-    return [
-        suffix for suffix, row in FORMATS.items() if container == row.demuxer or container in row.soundfile
-    ]
+    return [suffix for suffix, row in FORMATS.items() if container == row.demuxer or container in row.soundfile]
 
 
 def written_suffix(suffix: str) -> str:

@@ -12,16 +12,7 @@ from voxsift.audio.formats import Format, suffixes_of
 from voxsift.audio.recording import BLOCK, Recording, Track
 from voxsift.errors import VoxsiftError
 
-_BITS = {
-    "PCM_S8": 8,
-    "PCM_U8": 8,
-    "PCM_24": 24,
-    "PCM_32": 32,
-    "FLOAT": 32,
-    "DOUBLE": 64,
-    "ALAC_24": 24,
-    "ALAC_32": 32,
-}
+_BITS = {"PCM_S8": 8, "PCM_U8": 8, "PCM_24": 24, "PCM_32": 32, "FLOAT": 32, "DOUBLE": 64, "ALAC_24": 24, "ALAC_32": 32}
 _LARGEST_RIFF = 2**32 - 2**24  # leaves room for tags
 
 
@@ -48,9 +39,7 @@ def probe(path: Path) -> Recording | None:
     with sound:
         if not suffixes_of(sound.format) or sound.subtype.startswith("MPEG"):
             return None
-        track = Track(
-            sound.samplerate, sound.channels, sound.frames / sound.samplerate, sound.subtype, blocks
-        )
+        track = Track(sound.samplerate, sound.channels, sound.frames / sound.samplerate, sound.subtype, blocks)
         return Recording(path, sound.format, [track], sound.copy_metadata())
 
 
@@ -72,9 +61,7 @@ def write(like: Recording, blocks: Iterable[np.ndarray], path: Path, row: Format
         container = "RF64" if container in ("WAV", "WAVEX") else container
     endian = soundfile.info(native(like.path)).endian if container == like.container else "FILE"
     endian = endian if soundfile.check_format(container, subtype, endian) else "FILE"
-    with soundfile.SoundFile(
-        native(path), "w", track.rate, track.channels, subtype, endian, container
-    ) as file:
+    with soundfile.SoundFile(native(path), "w", track.rate, track.channels, subtype, endian, container) as file:
         if container == "CAF" or (not same and container in ("WAV", "RF64", "AIFF")):
             for name, text in like.tags.items():
                 setattr(file, name, text)

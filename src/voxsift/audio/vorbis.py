@@ -2,8 +2,10 @@
 
 import bisect
 import io
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import soundfile
@@ -14,8 +16,11 @@ from voxsift.audio.uncompressed import native
 _STEP = 8192  # libvorbis keeps a whole write on the stack
 
 
-def encode_vorbis(track: Track, blocks: Iterable[np.ndarray], bit_rate: int | None, path: Path) -> None:
-    """Write an Ogg file at the lowest quality whose nominal rate reaches `bit_rate`, or at 8 of 10."""
+def encode_vorbis(track: Track, blocks: Iterable[np.ndarray], bit_rate: int | None, path: Path) -> int:
+    """Write an Ogg file at the lowest quality whose nominal rate reaches `bit_rate`, or at 8 of 10.
+
+    Returns its length in samples.
+    """
 
     def opened(target: io.BytesIO | bytes | str, quality: int) -> soundfile.SoundFile:
         level = 1 - quality / 10
@@ -33,3 +38,24 @@ def encode_vorbis(track: Track, blocks: Iterable[np.ndarray], bit_rate: int | No
         for block in blocks:
             for start in range(0, len(block), _STEP):
                 file.write(block[start : start + _STEP])
+        return file.frames
+
+
+def vorbis_packets(source: Any, stream: Any, start: int, length: int) -> Iterator[Any]:
+    """The packets of the opened Ogg file `source`, for `stream`, timed to hold `length` samples from `start`.
+
+    FFmpeg's own timing is wrong on the first and last pages, so each packet is decoded to measure it.
+    """
+    packets: Iterator[Any] = itertools.chain((packet for packet in source.demux() if packet.size), [None])
+    at = 0
+    for packet, following in itertools.pairwise(packets):
+        samples = sum(frame.samples for frame in packet.decode())
+        if following is None:
+            packet.duration = length - at
+        elif at or samples:
+            packet.duration = samples
+        else:  # the first only primes the decoder
+            at = -packet.duration
+        packet.stream, packet.pts, packet.dts = stream, start + at, start + at
+        at += packet.duration
+        yield packet

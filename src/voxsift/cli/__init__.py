@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import cyclopts
 
@@ -24,7 +24,8 @@ app = cyclopts.App(
     default_parameter=cyclopts.Parameter(negative=()),
     result_action="return_value",
 )
-for position, command in enumerate((enhance, learn, inspect, stream, live, evaluate, demo)):
+_COMMANDS: list[Callable[..., int | None]] = [enhance, learn, inspect, stream, live, evaluate, demo]
+for position, command in enumerate(_COMMANDS):
     app.command(command, sort_key=position)
 
 

@@ -67,9 +67,7 @@ def enhance(
         raise VoxsiftError("-, --removed and --report are for one file, cleaned on this machine")
     output = output or ("-" if piped else None)
     if output == "-" and (as_json or in_place or sys.stdout.isatty()):
-        raise VoxsiftError(
-            "audio on standard output needs a pipe or a file there, and no --json or --in-place"
-        )
+        raise VoxsiftError("audio on standard output needs a pipe or a file there, and no --json or --in-place")
 
     with _spooled(inputs, output, suffix) as (sources, target):
         into_folder = output is not None and output.endswith(("/", "\\"))
@@ -81,21 +79,14 @@ def enhance(
         page = Report(Path(inputs[0]).name, recipe.options.method.name) if report else None
         with watching(tasks, page.listen if page else None) as (listener, follow):
             outcomes = run(
-                tasks,
-                recipe,
-                jobs=jobs or cores(),
-                overwrite=overwrite,
-                scheduler=scheduler,
-                listener=listener,
+                tasks, recipe, jobs=jobs or cores(), overwrite=overwrite, scheduler=scheduler, listener=listener
             )
             single = len(tasks) == 1 and not tasks[0].ledger
             counts = _tell(follow(outcomes), as_json, names=single and output != "-", stdin="-" in inputs)
         if page and report and not counts["failed"]:
             page.write(report)
     if not single:
-        say(
-            f"{counts['done']} cleaned, {counts['skipped']} skipped as done already, {counts['failed']} failed"
-        )
+        say(f"{counts['done']} cleaned, {counts['skipped']} skipped as done already, {counts['failed']} failed")
     return int(counts["failed"] > 0)
 
 
@@ -108,19 +99,14 @@ def _tell(outcomes: Iterable["Outcome"], as_json: bool, *, names: bool, stdin: b
             say(line.replace(str(source), "standard input") if stdin else line)
         if as_json:
             facts = {name: value for name, value in vars(outcome).items() if name != "task"}
-            print(
-                json.dumps({"input": "-" if stdin else str(source), "output": str(target), **facts}),
-                flush=True,
-            )
+            print(json.dumps({"input": "-" if stdin else str(source), "output": str(target), **facts}), flush=True)
         elif names and outcome.status == "done":
             print(printable(target))
     return counts
 
 
 @contextmanager
-def _spooled(
-    inputs: list[str], output: str | None, suffix: str | None
-) -> Iterator[tuple[list[Path], Path | None]]:
+def _spooled(inputs: list[str], output: str | None, suffix: str | None) -> Iterator[tuple[list[Path], Path | None]]:
     """Stand temporary files in for `-`, since most formats cannot be read or written without seeking."""
     sources, target = [Path(name) for name in inputs], Path(output) if output else None
     if "-" not in (*inputs, output):
@@ -143,7 +129,5 @@ def _stretch(text: str) -> tuple[float, float]:
     time = r"\s*((?:\d+:){0,2}\d*\.?\d+)\s*"
     if not (found := re.fullmatch(f"{time}-{time}", text)):
         raise VoxsiftError(f"--noise-from takes START-END, such as 0:00-0:08 or 1.5-4, not {text!r}")
-    start, end = (
-        sum(float(part) * 60**i for i, part in enumerate(reversed(t.split(":")))) for t in found.groups()
-    )
+    start, end = (sum(float(part) * 60**i for i, part in enumerate(reversed(t.split(":")))) for t in found.groups())
     return start, end

@@ -9,9 +9,7 @@ from cyclopts import Parameter
 from voxsift.cli.shared import printable, say
 
 
-def evaluate(
-    clean: Path, test: Path, /, *, as_json: Annotated[bool, Parameter(name="--json")] = False
-) -> int:
+def evaluate(clean: Path, test: Path, /, *, as_json: Annotated[bool, Parameter(name="--json")] = False) -> int:
     """Score processed speech against the clean original: PESQ, STOI, SDR and more.
 
     Args:
@@ -34,8 +32,7 @@ def evaluate(
         print(" " * width, *(f"{name:>7}" for name in scores.SCORES))
         for row in rows:
             cells = (
-                ("-" if row[name] is None else f"{row[name]:.3f}").rjust(max(7, len(name)))
-                for name in scores.SCORES
+                ("-" if row[name] is None else f"{row[name]:.3f}").rjust(max(7, len(name))) for name in scores.SCORES
             )
             print(printable(row["name"]).ljust(width), *cells)
     return int(bool(result["problems"]))

@@ -73,9 +73,7 @@ def live(
         print(*map(printable, str(device.sound_system().query_devices()).splitlines()), sep="\n")
         return
     if output is None:
-        raise VoxsiftError(
-            "name a device with --output (see --list); there is no default, as speakers would howl"
-        )
+        raise VoxsiftError("name a device with --output (see --list); there is no default, as speakers would howl")
     cleaner = Stream(rate, channels, **cleaning.options().keywords())
     latest: device.Meter | None = None
     end = math.inf
@@ -87,8 +85,8 @@ def live(
             latest, end = meter, time.monotonic() + seconds
         before, after = (10 * math.log10(power + 1e-10) for power in (meter.before, meter.after))
         bar = "#" * max(0, min(20, round((after + 60) / 3)))
-        line = f"in {before:4.0f} dB  out {after:4.0f} dB [{bar:20}] reduction {before - after:3.0f} dB  dropouts {meter.dropouts}"
-        display.update(Text(line), refresh=True)
+        levels = f"in {before:4.0f} dB  out {after:4.0f} dB [{bar:20}] reduction {before - after:3.0f} dB"
+        display.update(Text(f"{levels}  dropouts {meter.dropouts}"), refresh=True)
         return time.monotonic() < end
 
     try:

@@ -31,11 +31,7 @@ def watching(tasks: Sequence[Task], also: Listener | None) -> Iterator[tuple[Lis
     columns = BarColumn(), "{task.description}", TimeRemainingColumn(), "left"
     # No refresh thread: a process with threads cannot safely fork its workers.
     bar = Progress(
-        *columns,
-        console=Console(stderr=True),
-        transient=True,
-        auto_refresh=False,
-        redirect_stdout=sys.stdout.isatty(),
+        *columns, console=Console(stderr=True), transient=True, auto_refresh=False, redirect_stdout=sys.stdout.isatty()
     )
     row, shown = bar.add_task("", total=total or None), 0.0
 

@@ -20,9 +20,7 @@ MethodName = Annotated[
 ]
 Settings = Annotated[
     tuple[str, ...],
-    Parameter(
-        name="--set", show_default=False, help="A setting of the method, as NAME=VALUE. May be repeated."
-    ),
+    Parameter(name="--set", show_default=False, help="A setting of the method, as NAME=VALUE. May be repeated."),
 ]
 
 

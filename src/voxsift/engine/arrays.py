@@ -66,9 +66,7 @@ def decompose(samples: ArrayLike, rate: int, **options: Unpack[Keywords]) -> Dec
 
     parts: dict = dict.fromkeys(Parts._fields)
     for name, channels in zip(
-        parts,
-        zip(*(Parts.joined(channel.parts or []) for channel in cleaner.channels), strict=True),
-        strict=True,
+        parts, zip(*(Parts.joined(channel.parts or []) for channel in cleaner.channels), strict=True), strict=True
     ):
         if channels[0] is not None:
             parts[name] = np.stack(channels, axis=-1) if samples.ndim == 2 else channels[0]

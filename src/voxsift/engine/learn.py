@@ -29,16 +29,12 @@ class Example(NamedTuple):
     """Consecutive float32 (samples, channels) blocks, of any lengths."""
 
 
-def learn_voice(
-    samples: ArrayLike | Sequence[ArrayLike], rate: int, *, method: str | Method | None = None
-) -> Profile:
+def learn_voice(samples: ArrayLike | Sequence[ArrayLike], rate: int, *, method: str | Method | None = None) -> Profile:
     """Learn one speaker from an array, or a list of arrays, of clean speech: best 30 s or more in all."""
     return learn("voice", _examples(samples, rate), method)
 
 
-def learn_noise(
-    samples: ArrayLike | Sequence[ArrayLike], rate: int, *, method: str | Method | None = None
-) -> Profile:
+def learn_noise(samples: ArrayLike | Sequence[ArrayLike], rate: int, *, method: str | Method | None = None) -> Profile:
     """Learn a noise from an array, or a list of arrays, of that noise alone: best a few seconds or more."""
     return learn("noise", _examples(samples, rate), method)
 

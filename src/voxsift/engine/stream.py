@@ -54,9 +54,7 @@ class Stream:
         block = np.asarray(block)
         signal = columns(block)
         if signal.shape[1] != self.channels and block.size:
-            raise VoxsiftError(
-                f"this stream takes blocks of shape (samples, {self.channels}), not {block.shape}"
-            )
+            raise VoxsiftError(f"this stream takes blocks of shape (samples, {self.channels}), not {block.shape}")
         if not block.size:
             return block.copy()
         self._layout = block.shape[1:], block.dtype

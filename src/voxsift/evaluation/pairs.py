@@ -16,16 +16,14 @@ def evaluate(clean: Path, test: Path) -> dict[str, Any]:
     """`files`: each pair's scores. `mean`: their means. `problems`: what could not be scored, and why."""
     missing = uninstalled()
     pairs, problems = _paired(clean, test)
-    files = []
+    files: list[dict[str, Any]] = []
     for name, (reference, processed) in pairs.items():
         try:
             scores, notes = _score(reference, processed, [score for score in SCORES if score not in missing])
         except VoxsiftError as error:
             problems.append(f"{name}: {error}")
             continue
-        files.append(
-            {"name": name, "clean": str(reference), "test": str(processed), **dict.fromkeys(SCORES), **scores}
-        )
+        files.append({"name": name, "clean": str(reference), "test": str(processed), **dict.fromkeys(SCORES), **scores})
         problems += [f"{name}: {note}" for note in notes]
     columns = {score: [file[score] for file in files if file[score] is not None] for score in SCORES}
     mean = {score: float(np.mean(values)) if values else None for score, values in columns.items()}
@@ -43,9 +41,7 @@ def _paired(clean: Path, test: Path) -> tuple[dict[str, tuple[Path, Path]], list
     found: dict[str, tuple[list[Path], list[Path]]] = defaultdict(lambda: ([], []))
     for side, folder in enumerate((clean, test)):
         for file in audio_files(folder):
-            found[file.relative_to(folder).with_suffix("").as_posix().removesuffix(".clean")][side].append(
-                file
-            )
+            found[file.relative_to(folder).with_suffix("").as_posix().removesuffix(".clean")][side].append(file)
     pairs, problems = {}, []
     for name, (references, processed) in sorted(found.items()):
         if len(references) == len(processed) == 1:
@@ -67,13 +63,9 @@ def _score(reference: Path, processed: Path, names: list[str]) -> tuple[dict[str
         raise VoxsiftError("some samples are not finite")
     length, scores, notes = min(len(clean), len(test)), {}, []
     if len(clean) != len(test):
-        notes.append(
-            f"the lengths differ ({len(clean)} and {len(test)} samples); scored on the first {length}"
-        )
+        notes.append(f"the lengths differ ({len(clean)} and {len(test)} samples); scored on the first {length}")
     channels = [
-        (x, y)
-        for x, y in zip(clean[:length].T.copy(), test[:length].T.copy(), strict=True)
-        if length and np.ptp(x)
+        (x, y) for x, y in zip(clean[:length].T.copy(), test[:length].T.copy(), strict=True) if length and np.ptp(x)
     ]
     if not channels:
         raise VoxsiftError("the clean file is silent")

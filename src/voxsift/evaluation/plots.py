@@ -17,9 +17,7 @@ def plot_envelopes(panels: Mapping[str, tuple[np.ndarray, np.ndarray]], path: Pa
         figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
     ):
         decibels = 20 * np.log10(np.maximum(magnitudes / magnitudes.max(axis=1, keepdims=True), 1e-4))
-        axes.plot(
-            frequencies / 1000, (decibels - decibels.mean(axis=1, keepdims=True)).T, linewidth=0.9, alpha=0.8
-        )
+        axes.plot(frequencies / 1000, (decibels - decibels.mean(axis=1, keepdims=True)).T, linewidth=0.9, alpha=0.8)
         axes.set(title=title, xlabel="Frequency, kHz", ylabel="Level, dB", xlim=(0, frequencies[-1] / 1000))
     save(figure, path)
 

@@ -49,10 +49,7 @@ class Report:
         before, after = both[:, :, np.argmax(np.sum(both[:, 0] ** 2, axis=0))].T  # the loudest channel
         sounds = {"before": before, "after": after, "removed": before - after}
         spectra = {name: self._spectrogram(sound) for name, sound in sounds.items()}
-        peak, loudest = (
-            max(1.0, *(np.abs(x).max(initial=0) for x in sounds.values())),
-            spectra["before"].max(),
-        )
+        peak, loudest = (max(1.0, *(np.abs(x).max(initial=0) for x in sounds.values())), spectra["before"].max())
         span = max(self._span, 1)
         counts = np.minimum(span, self._heard - np.arange(0, self._heard, span))
         levels = 10 * np.log10(self._energies[: len(counts)] / counts[:, None] + 1e-10)
@@ -61,32 +58,23 @@ class Report:
             "excerpt": len(before) / self._rate,
             "topKhz": min(self._rate, 32000) / 2000,
             "levels": np.round(levels.T, 1).tolist(),
-            "totals": np.round(
-                10 * np.log10(self._energies.sum(axis=0) / max(self._heard, 1) + 1e-10), 1
-            ).tolist(),
+            "totals": np.round(10 * np.log10(self._energies.sum(axis=0) / max(self._heard, 1) + 1e-10), 1).tolist(),
             "shape": spectra["before"].shape,
             "pictures": {
-                name: _encoded(
-                    np.clip(255 * (1 + (x - loudest) / _RANGE_DB), 0, 255).astype(np.uint8).tobytes()
-                )
+                name: _encoded(np.clip(255 * (1 + (x - loudest) / _RANGE_DB), 0, 255).astype(np.uint8).tobytes())
                 for name, x in spectra.items()
             },
             "sounds": {name: self._mp3(sound / peak) for name, sound in sounds.items()},
         }
         template = Template((files(__package__) / "report.html").read_text("utf-8"))
-        page = template.safe_substitute(
-            name=html.escape(self._name), method=self._method, data=json.dumps(data)
-        )
+        page = template.safe_substitute(name=html.escape(self._name), method=self._method, data=json.dumps(data))
         with atomic_path(path) as draft:
             draft.write_text(page, "utf-8", "replace")
 
     def _spectrogram(self, sound: np.ndarray) -> np.ndarray:
         """(columns, rows) in dB, up to 16 kHz."""
         framing = half_overlapped(self._rate, 32, None, taper=1)
-        power = (
-            np.abs(spectrogram(np.pad(sound, (0, framing.size)), framing)[1:, framing.frequencies <= 16000])
-            ** 2
-        )
+        power = np.abs(spectrogram(np.pad(sound, (0, framing.size)), framing)[1:, framing.frequencies <= 16000]) ** 2
         for axis, most in enumerate((_COLUMNS, _ROWS)):
             edges = np.unique(np.linspace(0, power.shape[axis], most + 1).astype(int))
             power = np.add.reduceat(power, edges[:-1], axis) / np.expand_dims(np.diff(edges), 1 - axis)
@@ -96,12 +84,7 @@ class Report:
         """At a constant bit rate, in which browsers seek exactly."""
         resampled = soxr.resample(np.ascontiguousarray(sound), self._rate, 32000)
         soundfile.write(
-            file := io.BytesIO(),
-            resampled,
-            32000,
-            format="MP3",
-            bitrate_mode="CONSTANT",
-            compression_level=0.75,
+            file := io.BytesIO(), resampled, 32000, format="MP3", bitrate_mode="CONSTANT", compression_level=0.75
         )
         return _encoded(file.getvalue())
 

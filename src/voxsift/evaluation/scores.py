@@ -60,10 +60,9 @@ def sdr(clean: np.ndarray, test: np.ndarray, rate: int = 0) -> float:
     if not test.any():
         return -_LIMIT_DB
     return float(
-        bss_sdr(
-            *(x[None] / np.linalg.norm(x) for x in (clean.astype(float), test.astype(float))),
-            clamp_db=_LIMIT_DB,
-        )[0]
+        bss_sdr(*(x[None] / np.linalg.norm(x) for x in (clean.astype(float), test.astype(float))), clamp_db=_LIMIT_DB)[
+            0
+        ]
     )
 
 
@@ -77,9 +76,7 @@ def segmental_snr(clean: np.ndarray, test: np.ndarray, rate: int) -> float:
 def mel_cepstral_distance(clean: np.ndarray, test: np.ndarray, rate: int) -> float:
     """In dB: 8.686 sqrt(sum of squared errors in c1..c12 / 24), over frames within 30 dB of the loudest."""
     errors, energy = cepstral_errors(clean, test, rate)
-    return float(
-        np.mean(20 / np.log(10) * np.sqrt(np.sum(errors[energy > 1e-3 * energy.max(), 1:] ** 2, axis=1) / 24))
-    )
+    return float(np.mean(20 / np.log(10) * np.sqrt(np.sum(errors[energy > 1e-3 * energy.max(), 1:] ** 2, axis=1) / 24)))
 
 
 def cepstral_errors(clean: np.ndarray, test: np.ndarray, rate: int) -> tuple[np.ndarray, np.ndarray]:

@@ -35,9 +35,7 @@ class VoxsiftFilter(BaseAudioFilter):
             self._pcm.stream.bypass = not frame.enable
         elif isinstance(frame, FilterUpdateSettingsFrame):
             if unknown := set(frame.settings) - {"max_reduction_db"}:
-                raise VoxsiftError(
-                    f"only max_reduction_db can change while running, not {', '.join(sorted(unknown))}"
-                )
+                raise VoxsiftError(f"only max_reduction_db can change while running, not {', '.join(sorted(unknown))}")
             self._pcm.stream.max_reduction_db = frame.settings.get(
                 "max_reduction_db", self._pcm.stream.max_reduction_db
             )

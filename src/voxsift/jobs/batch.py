@@ -65,9 +65,7 @@ def run(
         elif overwrite or task.source.samefile(task.target):
             todo.append(task)
         else:
-            error = (
-                f"{task.target} exists, and was not made from this input with these settings; use --overwrite"
-            )
+            error = f"{task.target} exists, and was not made from this input with these settings; use --overwrite"
             yield Outcome(task, "failed", error=error)
 
     def settle(task: Task, future: Future) -> Outcome:
@@ -86,15 +84,11 @@ def run(
     try:
         with _executor(jobs, len(todo), scheduler, recipe) as (executor, workers):
             local = isinstance(executor, _Inline)
-            work = partial(
-                _draft, recipe=recipe, threads=max(1, jobs // workers), listener=listener if local else None
-            )
+            work = partial(_draft, recipe=recipe, threads=max(1, jobs // workers), listener=listener if local else None)
             running: dict[Future, Task] = {}
             for left, task in zip(reversed(range(len(todo))), todo, strict=True):
                 running[
-                    executor.submit(
-                        work, task.source.absolute(), targets[task], task.target.suffix, bool(task.ledger)
-                    )
+                    executor.submit(work, task.source.absolute(), targets[task], task.target.suffix, bool(task.ledger))
                 ] = task
                 while len(running) >= (_IN_FLIGHT_PER_WORKER * workers if left and not local else 1):
                     for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -104,14 +98,7 @@ def run(
 
 
 def _draft(
-    source: Path,
-    target: Path,
-    suffix: str,
-    recorded: bool,
-    *,
-    recipe: Recipe,
-    threads: int,
-    listener: Listener | None,
+    source: Path, target: Path, suffix: str, recorded: bool, *, recipe: Recipe, threads: int, listener: Listener | None
 ) -> tuple[Path, list[str], dict]:
     """The work of one task, wherever it runs."""
     began = time.perf_counter()
@@ -121,11 +108,7 @@ def _draft(
         length = clean_into(source, draft, suffix, recipe, threads=threads, listener=listener)
         fingerprints = [fingerprint(source), fingerprint(draft)] if recorded else []
     notes = [str(warning.message) for warning in caught]
-    return (
-        draft,
-        fingerprints,
-        {"audio_seconds": length, "seconds": time.perf_counter() - began, "warnings": notes},
-    )
+    return (draft, fingerprints, {"audio_seconds": length, "seconds": time.perf_counter() - began, "warnings": notes})
 
 
 @contextmanager
@@ -141,9 +124,7 @@ def _executor(jobs: int, count: int, scheduler: str | None, recipe: Recipe) -> I
     elif min(jobs, count) <= 1:
         yield _Inline(), 1
     else:
-        Cleaner(48000, 1, recipe.options).process(
-            np.ones((4800, 1), np.float32)
-        )  # compile once, not in each worker
+        Cleaner(48000, 1, recipe.options).process(np.ones((4800, 1), np.float32))  # compile once, not in each worker
         with ProcessPoolExecutor(min(jobs, count), initializer=_serve_parent) as pool:
             try:
                 yield pool, min(jobs, count)

@@ -111,9 +111,7 @@ def _cleaned(track: Track, recipe: Recipe, map_channels: Callable) -> Iterator[t
     """Pairs of blocks that line up: as read, and as cleaned."""
     options = recipe.options
     if recipe.noise_from:
-        options = replace(
-            options, noise=(*options.noise, learn_stretch(track, *recipe.noise_from, options.method))
-        )
+        options = replace(options, noise=(*options.noise, learn_stretch(track, *recipe.noise_from, options.method)))
     cleaner = Cleaner(track.rate, track.channels, options, map_channels=map_channels)
     waiting = np.empty((0, track.channels), np.float32)
     for block in track.blocks():

@@ -23,12 +23,7 @@ def default_output(source: Path, suffix: str | None = None) -> Path:
 
 
 def plan(
-    inputs: Sequence[Path],
-    output: Path | None,
-    *,
-    into_folder: bool,
-    in_place: bool,
-    suffix: str | None = None,
+    inputs: Sequence[Path], output: Path | None, *, into_folder: bool, in_place: bool, suffix: str | None = None
 ) -> list[Task]:
     """`output` is a file for one input file, unless `into_folder`, and otherwise a folder."""
     into_folder = into_folder or len(inputs) > 1 or (output is not None and output.is_dir())
@@ -54,9 +49,7 @@ def plan(
                 raise VoxsiftError(f"{given}: no audio or video files in this folder")
             tasks += [Task(file, renamed(root / file.relative_to(given)), ledger) for file in files]
         elif output and into_folder:
-            tasks.append(
-                Task(given, renamed(output / given.name), output / LEDGER if len(inputs) > 1 else None)
-            )
+            tasks.append(Task(given, renamed(output / given.name), output / LEDGER if len(inputs) > 1 else None))
         elif output and suffix and output.suffix.lower() != suffix.lower():
             raise VoxsiftError(f"{output} does not have the extension {suffix}")
         else:
@@ -71,10 +64,7 @@ def check_outputs(
     for task in tasks:
         if not task.ledger and not task.source.exists():
             raise VoxsiftError(f"{task.source}: no such file")
-        if (
-            task.target.suffix.lower() not in (task.source.suffix.lower(), "")
-            or task.target.suffix.lower() in FORMATS
-        ):
+        if task.target.suffix.lower() not in (task.source.suffix.lower(), "") or task.target.suffix.lower() in FORMATS:
             writable(task.target.suffix)
     inputs = {_identity(task.source) for task in tasks}
     inputs |= {_identity(Path(path)) for path in profiles if isinstance(path, str | os.PathLike)}

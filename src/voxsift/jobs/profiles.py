@@ -37,9 +37,7 @@ def learn_stretch(track: Track, start: float, end: float, method: Method) -> Pro
             if (at := at + len(block)) >= last:
                 return
         if at < last - track.rate:
-            raise VoxsiftError(
-                f"the noise's stretch ends at {end:g} s, and the audio at {at / track.rate:.1f} s"
-            )
+            raise VoxsiftError(f"the noise's stretch ends at {end:g} s, and the audio at {at / track.rate:.1f} s")
 
     return learn("noise", [Example("the stretch", track.rate, blocks())], method)
 
@@ -56,11 +54,10 @@ def resolve_with_audio(
     noises = listed(noise)
     ready = [source for source in noises if not _is_audio(source)]
     method = configure(resolve(voice=None if _is_audio(voice) else voice, noise=ready, **keywords).method)
-    noises = [
-        learn_files("noise", [Path(source)], method) if _is_audio(source) else source for source in noises
-    ]
+    noises = [learn_files("noise", [Path(source)], method) if _is_audio(source) else source for source in noises]
     voice = learn_files("voice", [Path(voice)], method) if _is_audio(voice) else voice
-    return resolve(voice=voice, noise=noises, **keywords | {"method": method})
+    keywords["method"] = method
+    return resolve(voice=voice, noise=noises, **keywords)
 
 
 def _is_audio(source: object) -> bool:

@@ -69,9 +69,7 @@ def run(stream: Stream, source: str | None, sink: str, show: Callable[[Meter], b
     devices = [int(name) if name and name.isdigit() else name for name in (source, sink)]
     try:
         block = (stream.latency + 1) // 2
-        with system.Stream(
-            stream.rate, block, devices, stream.channels, "float32", "low", callback=duplex
-        ) as device:
+        with system.Stream(stream.rate, block, devices, stream.channels, "float32", "low", callback=duplex) as device:
             duplex.meter.delay_seconds = sum(device.latency) + stream.latency / stream.rate
             while show(duplex.meter):
                 time.sleep(0.1)

@@ -27,27 +27,19 @@ def modelled_frequencies(framing: Framing, profiles: Sequence[Profile]) -> np.nd
 
 def stored_entries(profile: Profile, frequencies: np.ndarray) -> np.ndarray:
     """A profile's free entries, interpolated at `frequencies`."""
-    return np.array(
-        [np.interp(frequencies, profile.arrays["frequencies"], row) for row in profile.arrays["entries"]]
-    )
+    return np.array([np.interp(frequencies, profile.arrays["frequencies"], row) for row in profile.arrays["entries"]])
 
 
 def training_spectra(clips: Sequence[np.ndarray], framing: Framing, domain: Domain) -> np.ndarray:
     """(frames, bins), each clip's over its own mean; of many frames, an even selection."""
     every = -(-sum(map(len, clips)) // (framing.hop * _TRAINING_FRAMES))
-    spectra = [
-        np.abs(spectrogram(np.pad(clip, (0, framing.hop)), framing)) ** EXPONENT[domain] for clip in clips
-    ]
+    spectra = [np.abs(spectrogram(np.pad(clip, (0, framing.hop)), framing)) ** EXPONENT[domain] for clip in clips]
     return np.vstack([clip[::every] / clip.mean() for clip in spectra])
 
 
 def stride_for(framing: Framing) -> int:
     """How many frames share one fit. More than one only at low delay, whose cost would otherwise multiply."""
-    return (
-        max(1, int(_SHORTEST_STEP_SECONDS * framing.rate / framing.hop))
-        if framing.size > 2 * framing.hop
-        else 1
-    )
+    return max(1, int(_SHORTEST_STEP_SECONDS * framing.rate / framing.hop)) if framing.size > 2 * framing.hop else 1
 
 
 def wiener(speech: np.ndarray, noise: np.ndarray, domain: Domain, detail: bool, **more: np.ndarray) -> Parts:
@@ -62,11 +54,7 @@ class BandedFilter(Filter):
 
     def __init__(self, core: Filter, framing: Framing, modelled: int, domain: Domain) -> None:
         self._core, self._modelled, self._domain = core, modelled, domain
-        self._stride, self._frames, self._held = (
-            stride_for(framing),
-            0,
-            Parts(np.empty((0, modelled), np.float32)),
-        )
+        self._stride, self._frames, self._held = (stride_for(framing), 0, Parts(np.empty((0, modelled), np.float32)))
         self._treble = start_treble(modelled, framing.bins)
         self._hop_seconds, self._age = framing.hop / framing.rate, 0
         self._waiting = np.empty((0, framing.bins), np.complex64)
@@ -101,10 +89,7 @@ class BandedFilter(Filter):
         if parts.speech is None or parts.noise is None:
             return Parts(gains)
         treble, kept = np.abs(spectra[:, self._modelled :]), gains[:, self._modelled :]
-        speech, noise = (
-            np.hstack([parts.speech, kept * treble]),
-            np.hstack([parts.noise, (1 - kept) * treble]),
-        )
+        speech, noise = (np.hstack([parts.speech, kept * treble]), np.hstack([parts.noise, (1 - kept) * treble]))
         return parts._replace(gains=gains, speech=speech, noise=noise)
 
 

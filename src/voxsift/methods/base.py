@@ -89,9 +89,7 @@ class Method(ABC):
             if not fits:
                 raise VoxsiftError(f"the setting {field.name} of {self.name} must be {wanted}, not {value!r}")
 
-    def checked(
-        self, profile: Profile, *, built_in: Sequence[str] = (), sizes: Sequence[str] = ()
-    ) -> Profile:
+    def checked(self, profile: Profile, *, built_in: Sequence[str] = (), sizes: Sequence[str] = ()) -> Profile:
         """`profile`, unless it would override a setting that acts when learning.
 
         The `built_in` settings must be the profile's own. The `sizes` may also be left at their defaults.
@@ -110,9 +108,7 @@ class Method(ABC):
         """The method's own frames, with a shorter hop if `latency_ms` demands it."""
 
     @abstractmethod
-    def model(
-        self, framing: Framing, *, causal: bool, voice: Profile | None, noise: tuple[Profile, ...]
-    ) -> Model:
+    def model(self, framing: Framing, *, causal: bool, voice: Profile | None, noise: tuple[Profile, ...]) -> Model:
         """Lay the profiles, or the bundled general ones, on the bins of `framing`.
 
         The profiles are known to be this method's, and of the right kind.

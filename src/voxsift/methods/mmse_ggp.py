@@ -40,9 +40,7 @@ class MmseGgp(Method):
     def framing(self, rate: int, latency_ms: float | None) -> Framing:
         return half_overlapped(rate, self.frame_ms, latency_ms)
 
-    def model(
-        self, framing: Framing, *, causal: bool, voice: Profile | None, noise: tuple[Profile, ...]
-    ) -> Model:
+    def model(self, framing: Framing, *, causal: bool, voice: Profile | None, noise: tuple[Profile, ...]) -> Model:
         snrs = 10 ** (np.arange(_LOWEST_DB, _HIGHEST_DB + 2) / 10)
         table = np.array([amplitude_gain(snrs, z, self.gamma, self.nu) for z in snrs], np.float32)
         return partial(_Estimator, framing, table, self.smoothing ** (2 * framing.hop / framing.size))

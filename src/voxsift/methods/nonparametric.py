@@ -19,9 +19,7 @@ class Nonparametric(Supervised):
 
     def learn(self, kind: Kind, clips: Sequence[np.ndarray], rate: int) -> dict[str, np.ndarray]:
         framing = self.framing(rate, None)
-        entries, _ = train_entries(
-            training_spectra(clips, framing, self.domain), self._count(kind), "itakura-saito"
-        )
+        entries, _ = train_entries(training_spectra(clips, framing, self.domain), self._count(kind), "itakura-saito")
         return {"entries": entries, "frequencies": framing.frequencies}
 
     def _general(self, kind: Kind) -> Profile:
@@ -29,8 +27,6 @@ class Nonparametric(Supervised):
 
     def _entries(self, profile: Profile, frequencies: np.ndarray) -> np.ndarray:
         self.checked(
-            profile,
-            built_in=["domain"],
-            sizes=["speech_entries" if profile.kind == "voice" else "noise_entries"],
+            profile, built_in=["domain"], sizes=["speech_entries" if profile.kind == "voice" else "noise_entries"]
         )
         return stored_entries(profile, frequencies) * len(profile.arrays["frequencies"])

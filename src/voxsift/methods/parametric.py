@@ -30,9 +30,7 @@ class Parametric(Supervised):
 
     def learn(self, kind: Kind, clips: Sequence[np.ndarray], rate: int) -> dict[str, np.ndarray]:
         order = self.speech_order if kind == "voice" else self.noise_order
-        return {
-            "ar": ar_codebook(clips, frame=self.framing(rate, None).size, order=order, size=self._count(kind))
-        }
+        return {"ar": ar_codebook(clips, frame=self.framing(rate, None).size, order=order, size=self._count(kind))}
 
     def _general(self, kind: Kind) -> Profile:
         return bundled(f"parametric-{kind}")

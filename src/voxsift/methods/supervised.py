@@ -37,16 +37,12 @@ class Supervised(Method):
     def framing(self, rate: int, latency_ms: float | None) -> Framing:
         return half_overlapped(rate, self.frame_ms, latency_ms)
 
-    def model(
-        self, framing: Framing, *, causal: bool, voice: Profile | None, noise: tuple[Profile, ...]
-    ) -> Model:
+    def model(self, framing: Framing, *, causal: bool, voice: Profile | None, noise: tuple[Profile, ...]) -> Model:
         profiles = [voice or self._general("voice"), *(noise or [self._general("noise")])]
         frequencies = modelled_frequencies(framing, profiles)
         dictionaries = [self._entries(profile, frequencies) for profile in profiles]
         entries, speech = pack(np.vstack(dictionaries)), len(dictionaries[0])
-        return lambda detail: BandedFilter(
-            _Fit(self, entries, speech, detail), framing, len(frequencies), self.domain
-        )
+        return lambda detail: BandedFilter(_Fit(self, entries, speech, detail), framing, len(frequencies), self.domain)
 
     def envelopes(self, profile: Profile) -> tuple[np.ndarray, np.ndarray]:
         frequencies = np.linspace(0, profile.rate / 2, 257)
@@ -70,11 +66,6 @@ class _Fit(Filter):
         self._rows = np.split(entries.rows[:, : len(entries.columns)], [speech])
 
     def process(self, spectra: np.ndarray) -> Parts:
-        activations = fit_activations(
-            spectra, self._entries, self._settings.iterations, self._settings.momentum
-        )
-        speech, noise = (
-            activations[:, : self._speech] @ self._rows[0],
-            activations[:, self._speech :] @ self._rows[1],
-        )
+        activations = fit_activations(spectra, self._entries, self._settings.iterations, self._settings.momentum)
+        speech, noise = (activations[:, : self._speech] @ self._rows[0], activations[:, self._speech :] @ self._rows[1])
         return wiener(speech, noise, self._settings.domain, self._detail, activations=activations)

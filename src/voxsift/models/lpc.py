@@ -10,9 +10,7 @@ def lpc(frames: np.ndarray, order: int) -> np.ndarray:
     """AR coefficients, (frames, order + 1), of windowed `frames`: autocorrelation, then Levinson-Durbin."""
     frames = frames.astype(np.float64)
     size = frames.shape[1]
-    r = np.stack(
-        [np.einsum("ti,ti->t", frames[:, : size - lag], frames[:, lag:]) for lag in range(order + 1)]
-    )
+    r = np.stack([np.einsum("ti,ti->t", frames[:, : size - lag], frames[:, lag:]) for lag in range(order + 1)])
     a = np.zeros_like(r)
     a[0] = 1
     error = r[0] * (1 + 1e-9)  # a trace of white noise keeps a pure tone's filter stable

@@ -6,9 +6,7 @@ import numpy as np
 def mel_filters(frequencies: np.ndarray, bands: int) -> np.ndarray:
     """(bins, bands): triangles evenly spaced in mel up to the last frequency, each summing to one."""
     edges = 700 * np.expm1(np.linspace(0, np.log1p(frequencies[-1] / 700), bands + 2))
-    triangles = (
-        np.array([np.interp(frequencies, edges[i : i + 3], [0, 1, 0]) for i in range(bands)]).T + 1e-30
-    )
+    triangles = np.array([np.interp(frequencies, edges[i : i + 3], [0, 1, 0]) for i in range(bands)]).T + 1e-30
     return triangles / triangles.sum(axis=0)
 
 

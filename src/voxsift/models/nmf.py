@@ -35,9 +35,7 @@ def pack(entries: np.ndarray) -> Entries:
     return Entries(_widened(entries), _widened(entries.T))
 
 
-def fit_activations(
-    spectra: np.ndarray, entries: Entries, iterations: int, momentum: float = 0
-) -> np.ndarray:
+def fit_activations(spectra: np.ndarray, entries: Entries, iterations: int, momentum: float = 0) -> np.ndarray:
     """The Itakura-Saito activations, (frames, entries), of float32 `spectra`, from a flat start.
 
     Frames are independent of each other and of their level. A frame of zeros gets zeros.
@@ -71,12 +69,7 @@ def _widened(matrix: np.ndarray) -> np.ndarray:
 
 @kernel
 def _fit(
-    spectra: np.ndarray,
-    rows: np.ndarray,
-    columns: np.ndarray,
-    iterations: int,
-    momentum: np.float32,
-    out: np.ndarray,
+    spectra: np.ndarray, rows: np.ndarray, columns: np.ndarray, iterations: int, momentum: np.float32, out: np.ndarray
 ) -> None:
     (bins, width), count = columns.shape, len(rows)
     target, levels = np.zeros((_BLOCK, rows.shape[1]), np.float32), np.empty(_BLOCK, np.float32)
@@ -97,9 +90,7 @@ def _fit(
         flat = target.reshape(-1), activations.reshape(-1), velocity.reshape(-1)
         for iteration in range(iterations):
             # The first step mostly sets the scale, and is not worth repeating.
-            _update_activations(
-                *flat, rows, columns, frames, True, momentum * np.float32(iteration > 0), terms, sums
-            )
+            _update_activations(*flat, rows, columns, frames, True, momentum * np.float32(iteration > 0), terms, sums)
         for t in range(frames):
             for k in range(count):
                 out[start + t, k] = activations[t, k] * levels[t]
@@ -186,13 +177,7 @@ def _update_activations(
 
 @inner
 def _gradient_terms(
-    y: np.ndarray,
-    h: np.ndarray,
-    rows: np.ndarray,
-    width: int,
-    frames: int,
-    itakura_saito: bool,
-    terms: np.ndarray,
+    y: np.ndarray, h: np.ndarray, rows: np.ndarray, width: int, frames: int, itakura_saito: bool, terms: np.ndarray
 ) -> None:
     """The negative parts of the divergence's gradient in the model, for all frames, then the positive parts."""
     size = frames * rows.shape[1]
@@ -208,12 +193,7 @@ def _gradient_terms(
 
 @inner
 def _step(
-    x: np.ndarray,
-    velocity: np.ndarray,
-    numerator: np.ndarray,
-    denominator: np.ndarray,
-    size: int,
-    momentum: np.float32,
+    x: np.ndarray, velocity: np.ndarray, numerator: np.ndarray, denominator: np.ndarray, size: int, momentum: np.float32
 ) -> None:
     tiny, limit = np.float32(1e-30), np.float32(1.5)
     if momentum == 0:

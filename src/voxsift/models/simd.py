@@ -10,9 +10,8 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from voxsift.jit import inner
+from voxsift.jit import inner, intrinsic
 
 LANES = 8
 WIDTH = 2 * LANES
@@ -42,9 +41,7 @@ def exp(typing: Any, x: Any) -> Any:
         biased = builder.fptosi(builder.fadd(octaves, _FLOAT(127.5)), _INT)
         rest = builder.fsub(octaves, builder.sitofp(builder.sub(biased, _INT(127)), _FLOAT))
         taylor = [np.log(2) ** n / factorial for n, factorial in enumerate((1, 1, 2, 6, 24, 120, 720))]
-        return builder.fmul(
-            _horner(builder, rest, taylor), builder.bitcast(builder.shl(biased, _INT(23)), _FLOAT)
-        )
+        return builder.fmul(_horner(builder, rest, taylor), builder.bitcast(builder.shl(biased, _INT(23)), _FLOAT))
 
     return types.float32(types.float32), build
 
@@ -97,9 +94,7 @@ def _tile(rows: int, vectors: int) -> Callable[..., None]:
     @intrinsic
     def tile(typing: Any, left: Any, stride: Any, right: Any, out: Any, row: Any, column: Any) -> Any:
         def build(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list[ir.Value]) -> None:
-            a, b, c = (
-                context.make_array(signature.args[i])(context, builder, arguments[i]) for i in (0, 2, 3)
-            )
+            a, b, c = (context.make_array(signature.args[i])(context, builder, arguments[i]) for i in (0, 2, 3))
             step, top, side = arguments[1], arguments[4], arguments[5]
             depth, width = cgutils.unpack_tuple(builder, b.shape)
             index = depth.type
@@ -110,15 +105,11 @@ def _tile(rows: int, vectors: int) -> Callable[..., None]:
 
             lines = [builder.add(top, index(r)) for r in range(rows)]
             homes = [[vector_at(c, line, v) for v in range(vectors)] for line in lines]
-            sums = [
-                [cgutils.alloca_once_value(builder, builder.load(p, align=4)) for p in ps] for ps in homes
-            ]
+            sums = [[cgutils.alloca_once_value(builder, builder.load(p, align=4)) for p in ps] for ps in homes]
             with cgutils.for_range(builder, depth) as loop:
                 weights = [builder.load(vector_at(b, loop.index, v), align=4) for v in range(vectors)]
                 for line, totals in zip(lines, sums, strict=True):
-                    scalar = builder.load(
-                        builder.gep(a.data, [builder.add(builder.mul(line, step), loop.index)])
-                    )
+                    scalar = builder.load(builder.gep(a.data, [builder.add(builder.mul(line, step), loop.index)]))
                     lane = builder.insert_element(_VECTOR(None), scalar, _INT(0))
                     spread = builder.shuffle_vector(lane, lane, ir.VectorType(_INT, LANES)(None))
                     for weight, total in zip(weights, totals, strict=True):

@@ -25,11 +25,7 @@ def track_noise(power: np.ndarray, noise: np.ndarray, presence: np.ndarray, age:
         return
     noise_step = np.float32(1 - 0.8 ** (hop / _PAPER_HOP_SECONDS))
     presence_step = np.float32(1 - 0.9 ** (hop / _PAPER_HOP_SECONDS))
-    odds, slope, stuck = (
-        np.float32(1 + _SPEECH_SNR),
-        np.float32(_SPEECH_SNR / (1 + _SPEECH_SNR)),
-        np.float32(0.99),
-    )
+    odds, slope, stuck = (np.float32(1 + _SPEECH_SNR), np.float32(_SPEECH_SNR / (1 + _SPEECH_SNR)), np.float32(0.99))
     for k in range(len(power)):
         speech = one / (one + odds * exp(-slope * power[k] / noise[k]))
         presence[k] += presence_step * (speech - presence[k])

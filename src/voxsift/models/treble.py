@@ -23,9 +23,7 @@ def start_treble(modelled: int, bins: int) -> Treble:
 
 
 @inner
-def follow_treble(
-    spectrum: np.ndarray, treble: Treble, age: int, hop: float, floor: float, own: np.ndarray
-) -> None:
+def follow_treble(spectrum: np.ndarray, treble: Treble, age: int, hop: float, floor: float, own: np.ndarray) -> None:
     """Track each band's steady noise, and put the share of its power above that in `own`.
 
     `age` and `hop` are as in `track_noise`. The power `floor` is added to every bin.

@@ -30,9 +30,7 @@ def train(speech: Path, noise: Path, out: Path) -> None:
     jobs: dict[str, tuple[Method, Kind]] = {}
     for kind in get_args(Kind):
         jobs[f"parametric-{kind}"] = Parametric(), kind
-        jobs |= {
-            f"nonparametric-{kind}-{domain}": (Nonparametric(domain), kind) for domain in get_args(Domain)
-        }
+        jobs |= {f"nonparametric-{kind}-{domain}": (Nonparametric(domain), kind) for domain in get_args(Domain)}
     for domain in get_args(Domain):
         for features in get_args(Features):
             jobs[f"cepstral-voice-{domain}-{features}"] = Cepstral(domain, features=features), "voice"

@@ -4,6 +4,7 @@ import itertools
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import cyclopts
 import safetensors.numpy
@@ -31,7 +32,7 @@ _ROTA = [
     *[(STANDARD, None), (AHEAD, None), (STANDARD, None), (AHEAD, None), (LOW_DELAY, 2.5)],
 ]
 _WARM_UP_STEPS = 100
-_CHECK_CHUNKS = 12
+_CHECK_CHUNKS = 30
 
 
 def train(
@@ -39,14 +40,15 @@ def train(
     noise: Path,
     out: Path,
     *,
-    steps: int = 21000,
-    lanes: int = 16,
-    learning_rate: float = 8e-3,
+    steps: int = 22000,
+    lanes: int = 24,
+    learning_rate: float = 6.5e-3,
     snr_weight: float = 0.008,
     loudness_weight: float = 0.08,
-    check_every: int = 500,
+    check_every: int = 1000,
     seed: int = 0,
     device: str = "cpu",
+    bfloat16: bool = False,
     threads: int = 1,
     workers: int = 1,
 ) -> None:
@@ -64,6 +66,7 @@ def train(
         check_every: Steps between checkpoints, each scored on files that are set aside.
         seed: Decides the starting weights and every mixture.
         device: A PyTorch device, such as cuda.
+        bfloat16: Run the network in bfloat16, about twice as fast on hardware that has it.
         threads: PyTorch's CPU threads.
         workers: Processes that make mixtures.
     """
@@ -81,7 +84,7 @@ def train(
     matrices = {name: p for name, p in network.named_parameters() if "weight" in name}
     others = [p for name, p in network.named_parameters() if name not in matrices]
     optimisers = Muon(matrices.values(), learning_rate, 0.02), torch.optim.Adam(others, betas=(0.9, 0.99))
-    stateful = network, average, *optimisers
+    stateful: tuple[Any, ...] = network, average, *optimisers
     progress = {"step": 0, "mixtures": 0, "best": float("inf"), "seconds": 0.0}
     out.mkdir(parents=True, exist_ok=True)
     if (out / "checkpoint.pt").exists():
@@ -90,12 +93,12 @@ def train(
             thing.load_state_dict(state)
 
     def supply() -> Iterator[Mixture]:
-        mixer = Mixer(speech_clips, noise_clips, general, seed, synthetic=1500)
+        mixer: Any = Mixer(speech_clips, noise_clips, general, seed, synthetic=3000)
         indices = range(int(progress["mixtures"]), 1 << 31)
         queue = 32 if workers else None
         for mixture in DataLoader(
             mixer, None, sampler=indices, num_workers=workers, collate_fn=_as_is, prefetch_factor=queue
-        ):  # type: ignore[arg-type, var-annotated]
+        ):
             progress["mixtures"] += 1
             yield mixture
 
@@ -105,7 +108,7 @@ def train(
     for step in range(int(progress["step"]) + 1, steps + 1):
         rate = learning_rate * min(step / _WARM_UP_STEPS, 1, (1 - step / steps) / 0.7 + 0.01)
         network.zero_grad()
-        _loss(network, rota[step % len(rota)], weights, device).backward()
+        _loss(network, rota[step % len(rota)], weights, device, bfloat16).backward()
         if torch.nn.utils.clip_grad_norm_(network.parameters(), 0.3).isfinite():
             for optimiser, share in zip(optimisers, (1, 1 / 3), strict=True):
                 optimiser.param_groups[0]["lr"] = rate * share
@@ -115,17 +118,12 @@ def train(
             continue
         checked = Lanes(lanes, STANDARD, None, map(held.__getitem__, itertools.count()))
         with torch.no_grad():
-            score = (
-                sum(_loss(average, checked, weights, device).item() for _ in range(_CHECK_CHUNKS))
-                / _CHECK_CHUNKS
-            )
+            score = sum(_loss(average, checked, weights, device).item() for _ in range(_CHECK_CHUNKS)) / _CHECK_CHUNKS
         if score < progress["best"]:
             with atomic_path(out / "guided.safetensors") as temporary:
                 temporary.write_bytes(safetensors.numpy.save(average.module.export() | {"ar": general["ar"]}))  # type: ignore[operator]
         progress.update(
-            step=step,
-            best=min(score, progress["best"]),
-            seconds=progress["seconds"] + time.monotonic() - since,
+            step=step, best=min(score, progress["best"]), seconds=progress["seconds"] + time.monotonic() - since
         )
         since = time.monotonic()
         with atomic_path(out / "checkpoint.pt") as temporary:
@@ -133,17 +131,21 @@ def train(
         print(f"step {step}: held-out loss {score:.5f} after {progress['seconds'] / 60:.1f} min", flush=True)
 
 
-def _loss(network: torch.nn.Module, lanes: Lanes, weights: tuple[float, float], device: str) -> torch.Tensor:
+def _loss(
+    network: torch.nn.Module, lanes: Lanes, weights: tuple[float, float], device: str, bfloat16: bool = False
+) -> torch.Tensor:
     batch = Batch(*(tensor.to(device) for tensor in lanes.advance()))
     memory = [state.to(device) for state in lanes.memory]
-    outputs, presence, lanes.memory = network(batch.features, memory, lanes.mode, stride_of(lanes.framing))
-    spectra, gains = clean_spectra(outputs, batch, lanes.mode, lanes.framing)
+    with torch.autocast(torch.device(device).type, torch.bfloat16, enabled=bfloat16):
+        outputs, presence, memory = network(batch.features, memory, lanes.mode, stride_of(lanes.framing))
+    lanes.memory = [state.float() for state in memory]
+    spectra, gains = clean_spectra(outputs.float(), batch, lanes.mode, lanes.framing)
     lanes.adapt(gains)
     cleaned = overlap_add(spectra, lanes.framing)
-    return distortion(cleaned, batch.clean, *weights) + 0.005 * presence_error(presence, batch.clean)
+    return distortion(cleaned, batch.clean, *weights) + 0.005 * presence_error(presence.float(), batch.clean)
 
 
-def _as_is(mixture: Mixture) -> Mixture:
+def _as_is(mixture: Any) -> Mixture:
     return mixture
 
 

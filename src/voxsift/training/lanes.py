@@ -51,13 +51,7 @@ class Lane:
         features = np.empty((PERIOD, CELLS, FEATURES), np.float32)
         stepped = np.ascontiguousarray(spectra[:: stride_of(self._framing)])
         _observe_all(
-            stepped,
-            mixture.dictionaries,
-            self._observer,
-            self._factors,
-            mixture.factorise,
-            features,
-            self._fit,
+            stepped, mixture.dictionaries, self._observer, self._factors, mixture.factorise, features, self._fit
         )
         spectra, self._last = np.vstack([self._last, spectra]), spectra[-1:]
         return features, spectra, self._fit[2], mixture.clean[chunk]
@@ -82,9 +76,7 @@ class Lanes:
                 for state in self.memory:
                     state[index] = 0
         features, *others = zip(*(lane.advance() for lane in self._lanes), strict=True)
-        return Batch(
-            torch.from_numpy(np.stack(features, axis=1)), *(torch.from_numpy(np.stack(x)) for x in others)
-        )
+        return Batch(torch.from_numpy(np.stack(features, axis=1)), *(torch.from_numpy(np.stack(x)) for x in others))
 
     def adapt(self, gains: Tensor) -> None:
         """Feed back the gains, (lanes, steps, CELLS), that the network gave the last batch."""
@@ -106,11 +98,7 @@ def _observe_all(
         measure(spectra[t], o)
         observe(spectra[t], d, o, f, factorising)
         for c in range(CELLS):
-            fit[0, t, c], fit[1, t, c], fit[2, t, c] = (
-                o.cells[Y, c],
-                f.spectra[NOISE, c],
-                o.cells[MAGNITUDE, c],
-            )
+            fit[0, t, c], fit[1, t, c], fit[2, t, c] = (o.cells[Y, c], f.spectra[NOISE, c], o.cells[MAGNITUDE, c])
             for i in range(FEATURES):
                 features[t, c, i] = o.features[i, c]
 

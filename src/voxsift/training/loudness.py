@@ -15,9 +15,7 @@ _LISTENING_LEVEL = 4e6  # band power per unit of bin power, for speech of unit d
 
 def _bands() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The pooling matrix, and each band's width in Bark and threshold of hearing (Terhardt's formula)."""
-    edges = np.unique(
-        np.rint(700 * np.expm1(np.linspace(np.log1p(80 / 700), np.log1p(8000 / 700), 49)) / BIN_HZ)
-    )
+    edges = np.unique(np.rint(700 * np.expm1(np.linspace(np.log1p(80 / 700), np.log1p(8000 / 700), 49)) / BIN_HZ))
     khz = (edges - 0.5) * BIN_HZ / 1000
     widths = np.diff(13 * np.arctan(0.76 * khz) + 3.5 * np.arctan((khz / 7.5) ** 2))
     centres, bins = (khz[:-1] + khz[1:]) / 2, np.arange(BINS)[:, None]
@@ -33,9 +31,7 @@ def disturbance(power: Tensor, reference: Tensor) -> Tensor:
     """(lanes,), from powers (lanes, frames, BINS): 0 for the same sound, about 3 for very noisy speech."""
     pooling, widths, threshold = (torch.tensor(x, dtype=power.dtype, device=power.device) for x in _BANDS)
     ours, theirs = power @ pooling, reference @ pooling
-    heard, meant = (
-        0.187 * ((threshold + x) ** 0.23 - (2 * threshold) ** 0.23).clamp(min=0) for x in (ours, theirs)
-    )
+    heard, meant = (0.187 * ((threshold + x) ** 0.23 - (2 * threshold) ** 0.23).clamp(min=0) for x in (ours, theirs))
     difference = ((heard - meant).abs() - 0.25 * torch.minimum(heard, meant)).clamp(min=0) * widths
     excess = ((ours + 50) / (theirs + 50)) ** 1.2
     added = (difference * excess.clamp(max=12) * torch.sigmoid(2 * (excess - 3))).sum(dim=2)

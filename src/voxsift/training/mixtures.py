@@ -11,13 +11,7 @@ from scipy import signal
 
 from voxsift.methods.guided.adaptation import PERIOD
 from voxsift.methods.guided.cells import RATE, STEP_SECONDS
-from voxsift.methods.guided.dictionaries import (
-    Arrays,
-    Dictionaries,
-    lay_out,
-    learn_noise_arrays,
-    learn_voice_arrays,
-)
+from voxsift.methods.guided.dictionaries import Arrays, Dictionaries, lay_out, learn_noise_arrays, learn_voice_arrays
 from voxsift.training.sounds import coloured, hum, log_uniform, room, synthesise, wander
 
 CHUNK = round(PERIOD * STEP_SECONDS * RATE)
@@ -53,7 +47,7 @@ class Mixer:
         with_voice, with_noise = random.random() < 0.15, random.random() < 0.38
         clean = self._talk(random, talker, speed, length)
         if not with_voice and random.random() < 0.2:  # a conversation
-            turn = random.integers(RATE, length)
+            turn = int(random.integers(RATE, length))
             other = self._talk(random, self._talker(random), log_uniform(random, 0.85, 1.2), length - turn)
             clean[turn - 400 : turn] *= np.linspace(1, 0, 400)
             clean[turn:] = other * _gain(random.uniform(-8, 8))
@@ -69,9 +63,7 @@ class Mixer:
             talker = self._talker(random)
         if random.random() < 0.12:  # the noise starts, stops or jumps
             at = sample + random.integers(length)
-            noise[slice(at, None) if random.random() < 0.5 else slice(sample, at)] *= _gain(
-                -random.uniform(6, 40)
-            )
+            noise[slice(at, None) if random.random() < 0.5 else slice(sample, at)] *= _gain(-random.uniform(6, 40))
         if random.random() < 0.02:
             clean[: random.integers(length // 2, length + 1)] = 0
         if with_noise and random.random() < 0.12:  # another noise's profile
@@ -84,22 +76,16 @@ class Mixer:
         clean = clean + noise[sample:] * min(_gain(-22), _gain(-42) / noise[sample:].std())
         if random.random() < 0.08:  # the recording level jumps
             at = random.integers(length)
-            level = np.interp(
-                np.arange(length), [at, at + 200], _gain(random.permutation([0, -random.uniform(5, 25)]))
-            )
+            level = np.interp(np.arange(length), [at, at + 200], _gain(random.permutation([0, -random.uniform(5, 25)])))
             clean, noisy = clean * level, noisy * level
         if random.random() < 0.03:
             limit = np.quantile(np.abs(noisy), random.uniform(0.9, 0.999))
             squash = limit / np.maximum(np.abs(noisy), limit)
             clean, noisy = clean * squash, noisy * squash
         noises = [learn_noise_arrays([noise[:sample]])] if with_noise else []
-        dictionaries = lay_out(
-            rate, self._general, self._voice(talker) if with_voice else None, noises, speed
-        )
+        dictionaries = lay_out(rate, self._general, self._voice(talker) if with_voice else None, noises, speed)
         factorise = with_voice or with_noise or random.random() > 0.06
-        return Mixture(
-            noisy.astype("f4"), clean.astype("f4"), rate, dictionaries, random.random() > 0.1, factorise
-        )
+        return Mixture(noisy.astype("f4"), clean.astype("f4"), rate, dictionaries, random.random() > 0.1, factorise)
 
     def _talker(self, random: Generator) -> int:
         return int(random.choice(len(self._speech), p=self._speech_odds))
@@ -111,9 +97,7 @@ class Mixer:
         while at < length - 400:
             size = min(length - at, int(random.uniform(1.5, 8) * RATE))
             clip = self._speech[talker]
-            starts = random.integers(
-                len(clip) - 800, size=12 if random.random() < (0.9 if at else 0.5) else 1
-            )
+            starts = random.integers(len(clip) - 800, size=12 if random.random() < (0.9 if at else 0.5) else 1)
             pause = min(starts, key=lambda start: clip[start : start + 800].std())  # so that onsets are real
             phrase = _excerpt(random, clip, size, speed, pause) * _gain(random.normal(0, 2))
             fade = np.minimum(np.arange(size, dtype=np.float32) / 320, 1)
@@ -122,9 +106,7 @@ class Mixer:
         before = talk.std()
         talk = _equalise(random, talk, 4)
         if random.random() < 0.12:
-            talk = signal.oaconvolve(talk, room(random, random.uniform(0.1, 0.6), random.uniform(0, 15)))[
-                :length
-            ]
+            talk = signal.oaconvolve(talk, room(random, random.uniform(0.1, 0.6), random.uniform(0, 15)))[:length]
         return talk * (before / (talk.std() + 1e-9))
 
     def _background(self, random: Generator, length: int, babble: float) -> np.ndarray:
@@ -141,9 +123,9 @@ class Mixer:
                 clip = self._synthetic(int(random.integers(self._synthetic_count)))
                 sound = _excerpt(random, clip, length, log_uniform(random, 0.75, 1.3))
                 if random.random() < 0.4:
-                    sound = signal.oaconvolve(
-                        sound, room(random, random.uniform(0.2, 1), random.uniform(-8, 8))
-                    )[:length]
+                    sound = signal.oaconvolve(sound, room(random, random.uniform(0.2, 1), random.uniform(-8, 8)))[
+                        :length
+                    ]
             else:
                 sound = coloured(random, length) if kind < 0.97 else hum(random, length)
             sound = _equalise(random, sound, 7)
@@ -180,24 +162,16 @@ def _odds(clips: list[np.ndarray]) -> np.ndarray:
 
 def _snr_db(random: Generator) -> float:
     kind = random.random()
-    return (
-        random.uniform(-5, 12)
-        if kind < 0.62
-        else random.uniform(12, 28)
-        if kind < 0.91
-        else random.uniform(28, 55)
-    )
+    return random.uniform(-5, 12) if kind < 0.62 else random.uniform(12, 28) if kind < 0.91 else random.uniform(28, 55)
 
 
-def _excerpt(
-    random: Generator, clip: np.ndarray, length: int, speed: float, start: int | None = None
-) -> np.ndarray:
+def _excerpt(random: Generator, clip: np.ndarray, length: int, speed: float, start: int | None = None) -> np.ndarray:
     """`length` samples from `start`, or anywhere, in the looped clip, played at `speed`."""
     start = int(random.integers(len(clip))) if start is None else start
     size = length if speed == 1 else int(length * speed) + 64
-    piece = np.concatenate(
-        [clip[start : start + size], *[clip[:size]] * -((len(clip) - start - size) // len(clip))]
-    )[:size]
+    piece = np.concatenate([clip[start : start + size], *[clip[:size]] * -((len(clip) - start - size) // len(clip))])[
+        :size
+    ]
     return piece if speed == 1 else soxr.resample(piece, speed, 1, "MQ")[:length]
 
 
@@ -205,10 +179,7 @@ def _equalise(random: Generator, sound: np.ndarray, decibels: float) -> np.ndarr
     """A tilt and two peaking filters whose gains deviate by `decibels`."""
     sections = [[1, random.uniform(-0.09, 0.09) * decibels, 0, 1, random.uniform(-0.11, 0.05) * decibels, 0]]
     for _ in range(2):
-        angle, height = (
-            2 * np.pi * log_uniform(random, 60, 7000) / RATE,
-            10 ** (random.normal(0, decibels) / 40),
-        )
+        angle, height = (2 * np.pi * log_uniform(random, 60, 7000) / RATE, 10 ** (random.normal(0, decibels) / 40))
         width, middle = np.sin(angle) / random.uniform(0.8, 3), -2 * np.cos(angle)
         section = np.array(
             [1 + width * height, middle, 1 - width * height, 1 + width / height, middle, 1 - width / height]

@@ -57,9 +57,7 @@ class Network(nn.Module):
         shapes = (BANDS, BAND_WIDTH), (1, FULL_WIDTH), (BANDS, BAND_WIDTH)
         return [torch.zeros(batch, *shape) for shape in shapes for _ in range(2)]
 
-    def forward(
-        self, features: Tensor, memory: Memory, mode: int, stride: int
-    ) -> tuple[Tensor, Tensor, Memory]:
+    def forward(self, features: Tensor, memory: Memory, mode: int, stride: int) -> tuple[Tensor, Tensor, Memory]:
         """From `features`, (steps, batch, CELLS, FEATURES): the outputs, (steps, batch, CELLS, OUTPUTS), less
         the last LOOK_AHEAD steps in that mode; the log-odds of speech, (steps, batch); and the new memory."""
         steps, batch = features.shape[:2]
@@ -72,9 +70,7 @@ class Network(nn.Module):
             return y.view(steps, batch, *h.shape[1:])
 
         place = (self.place[0] + (1 - 1 / stride) * self.place[1]).view(GROUPS, -1) + self.embed.bias
-        skip = (
-            functional.linear(features.view(steps, batch, GROUPS, -1), self.embed.weight).add_(place).relu_()
-        )
+        skip = functional.linear(features.view(steps, batch, GROUPS, -1), self.embed.weight).add_(place).relu_()
         for layer in self.encode:
             skip = _convolve(layer, skip)
         trunk = self.down(skip.view(steps, batch, BANDS, -1))
@@ -110,9 +106,7 @@ _PLAIN = "embed", "down", "squeeze", "full_out", "spread", "up", "up_ahead", "ne
 
 def _convolve(layer: nn.Module, plane: Tensor) -> Tensor:
     weight = layer.get_parameter("weight").view(GROUP_WIDTH, 1, 3, GROUP_WIDTH).permute(0, 3, 1, 2)
-    convolved = functional.conv2d(
-        plane.permute(0, 3, 1, 2), weight, layer.get_parameter("bias"), padding=(0, 1)
-    )
+    convolved = functional.conv2d(plane.permute(0, 3, 1, 2), weight, layer.get_parameter("bias"), padding=(0, 1))
     return plane + convolved.relu_().permute(0, 2, 3, 1)
 
 

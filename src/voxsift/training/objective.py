@@ -27,22 +27,16 @@ def clean_spectra(outputs: Tensor, batch: Batch, mode: int, framing: Framing) ->
     twist = taps[0].repeat_interleave(stride, dim=1) if stride > 1 else taps[0]
     fine = now[..., :FINE] * torch.complex(torch.ones_like(twist), twist)
     if mode == LOW_DELAY:
-        power = ((now.real**2 + now.imag**2) @ torch.tensor(POOLING, device=device)).unflatten(
-            1, (steps, stride)
-        )
+        power = ((now.real**2 + now.imag**2) @ torch.tensor(POOLING, device=device)).unflatten(1, (steps, stride))
         change = (0.5 * torch.log(power / batch.magnitudes[:, :, None] ** 2 + 0.01)).clamp_(max=3)
         age = torch.arange(stride, device=device)[:, None] / stride
-        frame_gains = torch.sigmoid(
-            odds[:, :, None] + (1 + rest[1][:, :, None]) * change + rest[2][:, :, None] * age
-        )
+        frame_gains = torch.sigmoid(odds[:, :, None] + (1 + rest[1][:, :, None]) * change + rest[2][:, :, None] * age)
         frame_gains = frame_gains.flatten(1, 2)
     else:
         turn = torch.tensor(phase_turn(framing)[:FINE], dtype=torch.complex64, device=device)
         fine = fine + torch.complex(taps[1], taps[2]) * (batch.spectra[:, :steps, :FINE] * turn)
         if mode == AHEAD:
-            fine = fine + torch.complex(taps[3], taps[4]) * (
-                batch.spectra[:, 2 : 2 + steps, :FINE] * turn.conj()
-            )
+            fine = fine + torch.complex(taps[3], taps[4]) * (batch.spectra[:, 2 : 2 + steps, :FINE] * turn.conj())
     spread = torch.tensor(CELL_OF_BIN[FINE:], device=device)
     per_bin = torch.cat([frame_gains[..., :FINE], frame_gains @ _one_hot(spread, frame_gains)], dim=-1)
     unscaled = torch.view_as_real(torch.cat([fine, now[..., FINE:BINS]], dim=-1))
@@ -52,9 +46,7 @@ def clean_spectra(outputs: Tensor, batch: Batch, mode: int, framing: Framing) ->
 def overlap_add(spectra: Tensor, framing: Framing) -> Tensor:
     """(lanes, samples), from the first sample of the first frame's newest hop."""
     hop = framing.hop
-    ends = torch.fft.irfft(spectra)[..., -2 * hop :] * torch.tensor(
-        framing.synthesis_window, device=spectra.device
-    )
+    ends = torch.fft.irfft(spectra)[..., -2 * hop :] * torch.tensor(framing.synthesis_window, device=spectra.device)
     return (ends[:, :-1, hop:] + ends[:, 1:, :hop]).flatten(1)
 
 
@@ -65,9 +57,7 @@ def distortion(cleaned: Tensor, clean: Tensor, snr_weight: float, loudness_weigh
     (power, ours, real, imag), (true_power, theirs, true_real, true_imag) = _spectra(cleaned), _spectra(clean)
     complex_error = (real - true_real).square().mean() + (imag - true_imag).square().mean()
     error_db = 10 * torch.log10((cleaned - clean).square().mean(dim=1) + 1e-3)
-    spectral = (
-        0.7 * functional.leaky_relu(theirs - ours, _EXCESS).square().mean() / _EXCESS + 0.3 * complex_error
-    )
+    spectral = 0.7 * functional.leaky_relu(theirs - ours, _EXCESS).square().mean() / _EXCESS + 0.3 * complex_error
     return spectral + snr_weight * error_db.mean() + loudness_weight * disturbance(power, true_power).mean()
 
 
@@ -84,9 +74,7 @@ def _one_hot(cells: Tensor, like: Tensor) -> Tensor:
 def _spectra(samples: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The power, then the compressed magnitude, real part and imaginary part."""
     window = torch.hann_window(_SIZE, device=samples.device)
-    frames = functional.pad(samples, (_SIZE // 4, _SIZE // 2)).unfold(1, _SIZE, _SIZE // 2) * (
-        window / window.norm()
-    )
+    frames = functional.pad(samples, (_SIZE // 4, _SIZE // 2)).unfold(1, _SIZE, _SIZE // 2) * (window / window.norm())
     real, imag = torch.view_as_real(torch.fft.rfft(frames)).permute(3, 0, 1, 2).contiguous()
     power = real * real + imag * imag
     log_power = torch.log(power + 3e-6)

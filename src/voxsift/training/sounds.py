@@ -26,9 +26,7 @@ def coloured(random: Generator, length: int) -> np.ndarray:
     decibels = random.uniform(-8, 2) * octaves + np.interp(
         octaves, knots, random.normal(0, random.uniform(0, 7), len(knots))
     )
-    noise = np.fft.irfft(random.standard_normal(2 * len(octaves)).view(complex) * 10 ** (decibels / 20))[
-        :length
-    ]
+    noise = np.fft.irfft(random.standard_normal(2 * len(octaves)).view(complex) * 10 ** (decibels / 20))[:length]
     return noise / noise.std()
 
 
@@ -55,9 +53,9 @@ def synthesise(random: Generator, length: int) -> np.ndarray:
     return (sound / sound.std()).astype(np.float32)
 
 
-def _harmonics(random: Generator, pitch: np.ndarray, count: int, slope: float) -> np.ndarray:
+def _harmonics(random: Generator, pitch: np.ndarray, count: int | np.integer, slope: float) -> np.ndarray:
     """A tone that follows `pitch`, in Hz per sample, with a random spectrum below the Nyquist frequency."""
-    orders = np.arange(1, max(1, min(count, int(RATE / 2 / pitch.max()))) + 1)
+    orders = np.arange(1, max(1, min(int(count), int(RATE / 2 / pitch.max()))) + 1)
     partials = orders ** -float(slope) * np.exp(
         random.normal(0, 0.8, len(orders)) + 2j * np.pi * random.random(len(orders))
     )
@@ -65,9 +63,7 @@ def _harmonics(random: Generator, pitch: np.ndarray, count: int, slope: float) -
     return cycle[(np.cumsum(pitch) * (len(cycle) / RATE)).astype(np.int64) % len(cycle)] / cycle.std()
 
 
-def _scatter(
-    random: Generator, length: int, per_second: float, event: Callable[[], np.ndarray]
-) -> np.ndarray:
+def _scatter(random: Generator, length: int, per_second: float, event: Callable[[], np.ndarray]) -> np.ndarray:
     """Events at random or regular times."""
     sound, regular, at = np.zeros(length), random.random() < 0.4, random.uniform(0, 0.3) * RATE
     while at < length:
@@ -75,6 +71,10 @@ def _scatter(
         sound[int(at) : int(at) + len(piece)] += piece * np.exp(random.normal(0, 0.5))
         at += RATE / per_second * (random.uniform(0.97, 1.03) if regular else random.exponential())
     return sound
+
+
+def _picker(random: Generator, events: list[np.ndarray]) -> Callable[[], np.ndarray]:
+    return lambda: events[random.integers(len(events))]
 
 
 def _decay(seconds: float, attack: float = 0.002) -> np.ndarray:
@@ -87,17 +87,13 @@ def _engine(random: Generator, length: int) -> np.ndarray:
     pitch = log_uniform(random, 15, 500) * np.exp(drift + 0.005 * wander(random, length, 40))
     tone = _harmonics(random, pitch, 200, random.uniform(0.3, 1.5))
     whine = _harmonics(random, log_uniform(random, 500, 5000) * np.exp(0.3 * drift), 3, 1)
-    return (
-        tone * (1 + random.uniform(0, 0.6) * coloured(random, length)) + log_uniform(random, 0.01, 2) * whine
-    )
+    return tone * (1 + random.uniform(0, 0.6) * coloured(random, length)) + log_uniform(random, 0.01, 2) * whine
 
 
 def _siren(random: Generator, length: int) -> np.ndarray:
     sweep = np.sin(2 * np.pi * log_uniform(random, 0.1, 6) * np.arange(length) / RATE + random.uniform(0, 6))
     sweep = np.tanh(sweep * log_uniform(random, 0.5, 30))
-    return _harmonics(
-        random, log_uniform(random, 400, 2500) * np.exp(random.uniform(0.05, 0.4) * sweep), 8, 1.5
-    )
+    return _harmonics(random, log_uniform(random, 400, 2500) * np.exp(random.uniform(0.05, 0.4) * sweep), 8, 1.5)
 
 
 def _calls(random: Generator, length: int) -> np.ndarray:
@@ -107,9 +103,7 @@ def _calls(random: Generator, length: int) -> np.ndarray:
 
     def call() -> np.ndarray:
         size = int(seconds * random.uniform(0.5, 1.5) * RATE)
-        shape = glide * wander(random, size, random.uniform(1, 4) / seconds) + rough * wander(
-            random, size, 200
-        )
+        shape = glide * wander(random, size, random.uniform(1, 4) / seconds) + rough * wander(random, size, 200)
         tone = _harmonics(random, np.minimum(centre * np.exp(shape), 7800), count, random.uniform(0.3, 2))
         return tone * np.hanning(size) ** random.uniform(0.3, 1)
 
@@ -131,7 +125,7 @@ def _bells(random: Generator, length: int) -> np.ndarray:
         return sum(rings, np.zeros(len(t)))
 
     chimes = [bell() for _ in range(random.integers(1, 8))]
-    return _scatter(random, length, log_uniform(random, 0.7, 8), lambda: chimes[random.integers(len(chimes))])
+    return _scatter(random, length, log_uniform(random, 0.7, 8), _picker(random, chimes))
 
 
 def _notes(random: Generator, length: int) -> np.ndarray:
@@ -143,12 +137,8 @@ def _notes(random: Generator, length: int) -> np.ndarray:
         envelope = _decay(log_uniform(random, 0.08, 1.2), log_uniform(random, 0.002, 0.2))
         vibrato = 1 + random.choice([0, 0, 0.006]) * np.sin(2 * np.pi * 5.5 * np.arange(len(envelope)) / RATE)
         slope, lowest = random.uniform(0.7, 2.5), random.integers(len(scale) - 9)
-        keys = [
-            envelope * _harmonics(random, pitch * vibrato, 30, slope) for pitch in scale[lowest : lowest + 9]
-        ]
-        music += _scatter(
-            random, length, tempo * random.choice([0.5, 1, 2]), lambda keys=keys: keys[random.integers(9)]
-        )  # type: ignore[misc]
+        keys = [envelope * _harmonics(random, pitch * vibrato, 30, slope) for pitch in scale[lowest : lowest + 9]]
+        music += _scatter(random, length, tempo * random.choice([0.5, 1, 2]), _picker(random, keys))
     drums = _impacts(random, length)
     return music / music.std() + random.choice([0, 0.3, 0.8]) * drums / (drums.std() + 1e-9)
 
@@ -156,24 +146,18 @@ def _notes(random: Generator, length: int) -> np.ndarray:
 def _impacts(random: Generator, length: int) -> np.ndarray:
     envelopes = [_decay(log_uniform(random, 0.002, 0.2), 0.0005) for _ in range(random.integers(1, 6))]
     hits = [envelope * coloured(random, len(envelope)) for envelope in envelopes]
-    return _scatter(random, length, log_uniform(random, 0.7, 20), lambda: hits[random.integers(len(hits))])
+    return _scatter(random, length, log_uniform(random, 0.7, 20), _picker(random, hits))
 
 
 def _gusts(random: Generator, length: int) -> np.ndarray:
-    swells = (
-        np.exp(random.uniform(0.3, 1.2) * wander(random, length, log_uniform(random, 0.5, 20)))
-        for _ in range(2)
-    )
+    swells = (np.exp(random.uniform(0.3, 1.2) * wander(random, length, log_uniform(random, 0.5, 20))) for _ in range(2))
     return sum((swell * coloured(random, length) for swell in swells), np.zeros(length))
 
 
 def _beeps(random: Generator, length: int) -> np.ndarray:
     size = int(log_uniform(random, 0.04, 1) * RATE)
     tones = [
-        _harmonics(random, np.full(size, log_uniform(random, 300, 4000)), random.integers(1, 9), 1)
-        for _ in range(3)
+        _harmonics(random, np.full(size, log_uniform(random, 300, 4000)), random.integers(1, 9), 1) for _ in range(3)
     ]
     edges, count = np.hanning(size) ** 0.1, random.integers(1, 4)
-    return _scatter(
-        random, length, random.uniform(0.3, 1) * RATE / size, lambda: edges * tones[random.integers(count)]
-    )
+    return _scatter(random, length, random.uniform(0.3, 1) * RATE / size, lambda: edges * tones[random.integers(count)])

@@ -56,16 +56,12 @@ class SemiSupervised(Method):
     def framing(self, rate: int, latency_ms: float | None) -> Framing:
         return half_overlapped(rate, 32, latency_ms, taper=1)
 
-    def model(
-        self, framing: Framing, *, causal: bool, voice: Profile | None, noise: tuple[Profile, ...]
-    ) -> Model:
+    def model(self, framing: Framing, *, causal: bool, voice: Profile | None, noise: tuple[Profile, ...]) -> Model:
         setup = self.setup(framing, voice, noise)
         if causal:
             for name in ("update_speech", "solver", "start_iterations", "iterations"):
                 if getattr(self, name) != getattr(type(self), name):
-                    raise VoxsiftError(
-                        f"{name} is for whole recordings; the causal form takes frame_iterations"
-                    )
+                    raise VoxsiftError(f"{name} is for whole recordings; the causal form takes frame_iterations")
             setup = setup._replace(iterations=self.frame_iterations)
         core = CausalFilter if causal else SegmentFilter
         return lambda detail: BandedFilter(core(setup, detail), framing, setup.speech.shape[1], self.domain)
@@ -76,21 +72,13 @@ class SemiSupervised(Method):
         frequencies, trained = modelled_frequencies(framing, [voice, *noise]), voice.arrays["frequencies"]
         W = np.maximum(stored_entries(voice, frequencies), FLOOR)
         known = [
-            stored_entries(self.checked(n, built_in=["domain"], sizes=["noise_entries"]), frequencies)
-            for n in noise
+            stored_entries(self.checked(n, built_in=["domain"], sizes=["noise_entries"]), frequencies) for n in noise
         ]
         full_M, prior, weight = self._prior(voice)
         M = np.array([np.interp(frequencies, trained, band) for band in full_M.T])
         beyond = np.maximum(voice.arrays["entries"] @ full_M - W @ M.T, 0)
         problem = Problem(
-            np.empty((0, 0)),
-            M,
-            beyond,
-            prior,
-            weight,
-            float(self.sparsity),
-            self.noise_rank,
-            self.update_speech,
+            np.empty((0, 0)), M, beyond, prior, weight, float(self.sparsity), self.noise_rank, self.update_speech
         )
         known_noise = np.maximum(np.vstack([W[:0], *known]), FLOOR)
         step = stride_for(framing) * framing.hop / framing.rate
@@ -101,10 +89,7 @@ class SemiSupervised(Method):
         framing = self.framing(rate, None)
         spectra = training_spectra(clips, framing, self.domain)
         count = self.speech_entries if kind == "voice" else self.noise_entries
-        arrays = {
-            "entries": train_entries(spectra, count, "kullback-leibler")[0],
-            "frequencies": framing.frequencies,
-        }
+        arrays = {"entries": train_entries(spectra, count, "kullback-leibler")[0], "frequencies": framing.frequencies}
         return arrays | (self._learn_prior(spectra, framing.frequencies) if kind == "voice" else {})
 
     def envelopes(self, profile: Profile) -> tuple[np.ndarray, np.ndarray]:
@@ -148,14 +133,8 @@ class Cepstral(SemiSupervised):
     def _prior(self, voice: Profile) -> tuple[np.ndarray, Prior, float]:
         self.checked(voice, built_in=["features"], sizes=["mel_bands", "coefficients", "components"])
         arrays, settings = voice.arrays, voice.settings
-        M, C = feature_maps(
-            self.features, arrays["frequencies"], settings["mel_bands"], settings["coefficients"]
-        )
-        return (
-            M,
-            make_prior(C, arrays["weights"], arrays["means"], arrays["variances"]),
-            float(self.prior_weight),
-        )
+        M, C = feature_maps(self.features, arrays["frequencies"], settings["mel_bands"], settings["coefficients"])
+        return (M, make_prior(C, arrays["weights"], arrays["means"], arrays["variances"]), float(self.prior_weight))
 
     def _learn_prior(self, spectra: np.ndarray, frequencies: np.ndarray) -> dict[str, np.ndarray]:
         M, C = feature_maps(self.features, frequencies, self.mel_bands, self.coefficients)

@@ -7,17 +7,7 @@ import numpy as np
 from voxsift.jit import kernel
 from voxsift.methods.banded import Domain, wiener
 from voxsift.methods.base import Filter, Parts
-from voxsift.methods.cepstral.solver import (
-    FLOOR,
-    TIGHT,
-    Fit,
-    Problem,
-    Work,
-    accelerate,
-    ratio,
-    solve,
-    start_work,
-)
+from voxsift.methods.cepstral.solver import FLOOR, TIGHT, Fit, Problem, Work, accelerate, ratio, solve, start_work
 from voxsift.models.linear import mix
 
 _Y_FLOOR = 1e-9
@@ -89,9 +79,7 @@ class CausalFilter(Filter):
 
     def process(self, spectra: np.ndarray) -> Parts:
         setup, count = self._setup, len(spectra)
-        U, noise, levels = (
-            np.zeros((count, width), np.float32) for width in (len(self._fit.H), spectra.shape[1], 1)
-        )
+        U, noise, levels = (np.zeros((count, width), np.float32) for width in (len(self._fit.H), spectra.shape[1], 1))
         _follow(spectra, *self._state, setup.trained_bins, setup.iterations, U, noise, levels)
         return _parts(setup, self._fit._replace(U=U), noise, levels, self._detail)
 
@@ -101,10 +89,7 @@ def _guess(setup: Setup, Y: np.ndarray) -> Fit:
     free = random.uniform(0.5, 1.5, (p.free_noise, Y.shape[1]))
     entries = setup.speech, np.vstack([free / free.sum(axis=1, keepdims=True), setup.known_noise])
     U = np.hstack(
-        [
-            random.uniform(0.5, 1.5, (len(Y), len(x))) * Y.sum(axis=1, keepdims=True) / (2 * len(x))
-            for x in entries
-        ]
+        [random.uniform(0.5, 1.5, (len(Y), len(x))) * Y.sum(axis=1, keepdims=True) / (2 * len(x)) for x in entries]
     )
     return Fit(U.astype(np.float32), np.vstack(entries).astype(np.float32), setup.speech @ p.M.T + p.beyond)
 
@@ -158,9 +143,7 @@ def _follow(
         for k in range(len(sums)):
             mass, entry = 0.0, fit.H[K + k]
             for f in range(bins):
-                sums[k, f] = forgetting * sums[k, f] + level * entry[f] * (
-                    u[K + k] * work.Q[f] + 1e-6 * first
-                )
+                sums[k, f] = forgetting * sums[k, f] + level * entry[f] * (u[K + k] * work.Q[f] + 1e-6 * first)
                 mass += sums[k, f]
             for f in range(bins):
                 entry[f] = max(sums[k, f] / mass, FLOOR)

@@ -37,9 +37,7 @@ def make_prior(
     offset = np.log(weights) - 0.5 * np.sum(np.log(2 * np.pi * variances), axis=1)
     C = C.T[:0] if np.array_equal(C, np.eye(len(C))) else C.T
     E = 0.5 * np.abs(C) * np.abs(C).sum(axis=1, keepdims=True)
-    return Prior._make(
-        [*(np.array(x, np.float64, order="C") for x in (C, E, 1 / variances, means, offset)), delta]
-    )
+    return Prior._make([*(np.array(x, np.float64, order="C") for x in (C, E, 1 / variances, means, offset)), delta])
 
 
 def feature_maps(
@@ -89,9 +87,7 @@ def log_likelihood(u: np.ndarray, D: np.ndarray, prior: Prior, work: np.ndarray)
 
 
 @inner
-def bound_terms(
-    u: np.ndarray, D: np.ndarray, prior: Prior, paper: bool, kappa: float, work: np.ndarray
-) -> None:
+def bound_terms(u: np.ndarray, D: np.ndarray, prior: Prior, paper: bool, kappa: float, work: np.ndarray) -> None:
     """Fill rows TA, TB and TC: the coefficients of G, -log G and 1 / G in the bound on -K (equation 24).
 
     The paper bounds (log G)^2, which is loose unless G is near 1. The tight form applies the same inequality

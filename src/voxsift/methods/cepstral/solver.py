@@ -149,9 +149,7 @@ def ratio(p: Problem, fit: Fit, t: int, Q: np.ndarray) -> None:
 
 
 @inner
-def _update_entries(
-    p: Problem, fit: Fit, work: Work, first: int, last: int, paper: bool, kappa: float
-) -> None:
+def _update_entries(p: Problem, fit: Fit, work: Work, first: int, last: int, paper: bool, kappa: float) -> None:
     sums, spread, bins = work.sums, work.sums[0, -1], len(work.Q)
     for k in range(first, last):
         for f in range(bins):
@@ -194,9 +192,7 @@ def _extrapolate(now: np.ndarray, before: np.ndarray, reach: float, out: np.ndar
         for j in range(now.shape[1]):
             moved = reach > 0 and now[i, j] != before[i, j]
             out[i, j] = (
-                max(now[i, j] * min(max(now[i, j] / before[i, j], 0.5), 2.0) ** reach, FLOOR)
-                if moved
-                else now[i, j]
+                max(now[i, j] * min(max(now[i, j] / before[i, j], 0.5), 2.0) ** reach, FLOOR) if moved else now[i, j]
             )
 
 

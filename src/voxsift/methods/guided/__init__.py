@@ -12,12 +12,7 @@ from voxsift.errors import VoxsiftError
 from voxsift.frames.framing import Framing
 from voxsift.methods.base import Method, Model
 from voxsift.methods.guided.cells import CENTRES_HZ, RATE, frames_for, stride_of
-from voxsift.methods.guided.dictionaries import (
-    lay_out,
-    learn_noise_arrays,
-    learn_voice_arrays,
-    voice_envelopes,
-)
+from voxsift.methods.guided.dictionaries import lay_out, learn_noise_arrays, learn_voice_arrays, voice_envelopes
 from voxsift.methods.guided.features import LOG_SCALE
 from voxsift.methods.guided.filter import GuidedFilter
 from voxsift.methods.guided.gains import FOLLOW, B
@@ -48,9 +43,7 @@ class Guided(Method):
     def framing(self, rate: int, latency_ms: float | None) -> Framing:
         return frames_for(rate, latency_ms)
 
-    def model(
-        self, framing: Framing, *, causal: bool, voice: Profile | None, noise: tuple[Profile, ...]
-    ) -> Model:
+    def model(self, framing: Framing, *, causal: bool, voice: Profile | None, noise: tuple[Profile, ...]) -> Model:
         if (voice or noise) and not self.factorise:
             raise VoxsiftError("with factorise off, guided cannot use a profile")
         stride = stride_of(framing)
@@ -65,9 +58,7 @@ class Guided(Method):
             weights.head[:] = 0
             weights.head[-1, B::OUTPUTS] = 1 / LOG_SCALE - 1
             weights.head[-1, FOLLOW::OUTPUTS] = -(mode == LOW_DELAY)
-        dictionaries = lay_out(
-            framing.rate, arrays, voice.arrays if voice else None, [p.arrays for p in noise]
-        )
+        dictionaries = lay_out(framing.rate, arrays, voice.arrays if voice else None, [p.arrays for p in noise])
         return partial(
             GuidedFilter,
             framing=framing,
@@ -85,6 +76,4 @@ class Guided(Method):
         return learn_voice_arrays(clips) if kind == "voice" else learn_noise_arrays(clips)
 
     def envelopes(self, profile: Profile) -> tuple[np.ndarray, np.ndarray]:
-        return CENTRES_HZ, voice_envelopes(profile.arrays) if profile.kind == "voice" else profile.arrays[
-            "entries"
-        ]
+        return CENTRES_HZ, voice_envelopes(profile.arrays) if profile.kind == "voice" else profile.arrays["entries"]

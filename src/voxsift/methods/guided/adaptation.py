@@ -20,9 +20,7 @@ _NOVELTY = 1.6
 
 
 class Clusters(NamedTuple):
-    centres: (
-        np.ndarray
-    )  # (LEARNED + 1, CELLS): square roots of shapes that sum to one; the last row is scratch
+    centres: np.ndarray  # (LEARNED + 1, CELLS): square roots of shapes that sum to one; the last row is scratch
     usage: np.ndarray  # (3, LEARNED): weight, steps since last use, and in [2, 0] the usual distance
 
 

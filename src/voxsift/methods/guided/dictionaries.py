@@ -65,9 +65,7 @@ def lay_out(
 ) -> Dictionaries:
     """The dictionaries for audio at `rate`. Training plays a voice at another `speed`."""
     heard = rate / 2 >= CENTRES_HZ
-    envelopes = _unit_sum(
-        heard * (voice_envelopes(general) if voice is None else voice_envelopes(voice, RATE * speed))
-    )
+    envelopes = _unit_sum(heard * (voice_envelopes(general) if voice is None else voice_envelopes(voice, RATE * speed)))
     in_range, hints = np.zeros(COMBS), np.zeros((2, CELLS))
     if noises:
         rms = np.mean([_unit_sum(noise["rms"] * heard) for noise in noises], axis=0)

@@ -60,9 +60,7 @@ def phase_turn(framing: Framing) -> np.ndarray:
 def start_observer(framing: Framing) -> Observer:
     bins, turn = np.zeros((7, BINS + 15)), phase_turn(framing)
     bins[TURN_REAL, :BINS], bins[TURN_IMAG, :BINS] = turn.real, turn.imag
-    return Observer(
-        aligned(bins), aligned(np.zeros((9, CELLS))), np.zeros(3), aligned(np.zeros((FEATURES, CELLS)))
-    )
+    return Observer(aligned(bins), aligned(np.zeros((9, CELLS))), np.zeros(3), aligned(np.zeros((FEATURES, CELLS))))
 
 
 @inner
@@ -76,7 +74,7 @@ def measure(spectrum: np.ndarray, o: Observer) -> bool:
         power[k] = spectrum[k].real * spectrum[k].real + spectrum[k].imag * spectrum[k].imag
         total += power[k]
     pool(power, o.cells[POWER])
-    return total > _SILENCE
+    return bool(total > _SILENCE)
 
 
 @inner

@@ -24,15 +24,7 @@ from voxsift.methods.guided.gains import (
     start_decision,
     step_gains,
 )
-from voxsift.methods.guided.network import (
-    LOOK_AHEAD,
-    Activity,
-    Weights,
-    decode,
-    encode,
-    repeat,
-    start_activity,
-)
+from voxsift.methods.guided.network import LOOK_AHEAD, Activity, Weights, decode, encode, repeat, start_activity
 from voxsift.models.treble import Treble, follow_treble, start_treble, treble_gains
 
 _TOP_CELLS = 10
@@ -78,9 +70,7 @@ class GuidedFilter(Filter):
     def _explain(self, gains: np.ndarray, newest: np.ndarray) -> Parts:
         """The factorisation on the bins. Above its top, speech is what was kept and noise is the rest."""
         rows, self._unanswered = np.split(np.vstack([self._unanswered, newest]), [len(gains)])
-        speech_cells, noise_cells, activations, magnitudes = np.hsplit(
-            rows, [CELLS, 2 * CELLS, self._fit_width]
-        )
+        speech_cells, noise_cells, activations, magnitudes = np.hsplit(rows, [CELLS, 2 * CELLS, self._fit_width])
         speech = magnitudes * gains.real
         noise, cells = magnitudes - speech, CELL_OF_BIN[: self._bins]
         speech[:, :BINS], noise[:, :BINS] = speech_cells[:, cells], noise_cells[:, cells]
@@ -119,9 +109,7 @@ def _run(
                     publish(clusters, factors)
                 observe(spectra[t], dictionaries, observer, factors, factorising)
                 floor = (1e-4 * observer.scalars[LEVEL]) ** 2
-                follow_treble(
-                    spectra[t], treble, age, STEP_SECONDS, floor, decision.past[step % PAST, PAST_TREBLE]
-                )
+                follow_treble(spectra[t], treble, age, STEP_SECONDS, floor, decision.past[step % PAST, PAST_TREBLE])
                 speech = encode(observer.features, weights, activity, step)
             else:
                 repeat(activity, step)
@@ -142,10 +130,7 @@ def _run(
         if fits.shape[1]:
             level = audible * observer.scalars[LEVEL]
             for c in range(CELLS):
-                fits[t, c], fits[t, CELLS + c] = (
-                    level * factors.spectra[SPEECH, c],
-                    level * factors.spectra[NOISE, c],
-                )
+                fits[t, c], fits[t, CELLS + c] = (level * factors.spectra[SPEECH, c], level * factors.spectra[NOISE, c])
             for k in range(len(factors.activations)):
                 fits[t, 2 * CELLS + k] = level * factors.activations[k]
     return speech

@@ -20,17 +20,7 @@ import numpy as np
 from voxsift.jit import inner
 from voxsift.methods.guided.cells import BINS, CELL_OF_BIN, CELLS, FINE
 from voxsift.methods.guided.factorisation import NOISE, Factors
-from voxsift.methods.guided.features import (
-    IMAG,
-    LOG_ODDS,
-    MAGNITUDE,
-    POWER,
-    REAL,
-    TURN_IMAG,
-    TURN_REAL,
-    Observer,
-    Y,
-)
+from voxsift.methods.guided.features import IMAG, LOG_ODDS, MAGNITUDE, POWER, REAL, TURN_IMAG, TURN_REAL, Observer, Y
 from voxsift.methods.guided.network import OUTPUTS
 from voxsift.models.simd import aligned, log, sigmoid, tanh
 
@@ -97,10 +87,7 @@ def step_gains(decision: Decision, o: Observer, step: int, ahead: bool, out: np.
         re, im = now[PAST_REAL, k], now[PAST_IMAG, k]
         scale = np.float32(1) / (re * re + im * im + np.float32(1e-35))
         ratio = _times((real[k], imag[k]), (re * scale, -im * scale))
-        real[k], imag[k] = (
-            gain[k] * (np.float32(1) + ratio[0]),
-            gain[k] * (tanh(outputs[TWIST, k]) + ratio[1]),
-        )
+        real[k], imag[k] = (gain[k] * (np.float32(1) + ratio[0]), gain[k] * (tanh(outputs[TWIST, k]) + ratio[1]))
     _spread(decision, gain, out)
 
 
