@@ -24,9 +24,10 @@ from voxsift.models.nmf import fit_activations, pack, train_entries
 from voxsift.models.profile import bundled
 
 COMMAND = [sys.executable, "-m", "voxsift"]
-_SCRIPT = """import sys
-sys.modules["torch"] = None
-import noisereduce, soundfile
+_SCRIPT = """import sys, scipy.signal, soundfile
+sys.modules["torch"] = None  # as if it were not installed
+import noisereduce
+del sys.modules["torch"]
 samples, rate = soundfile.read(sys.argv[1])
 soundfile.write(sys.argv[2], noisereduce.reduce_noise(samples, rate), rate)"""
 

@@ -57,7 +57,8 @@ def test_learn_inspect_and_use_a_profile(cli, tmp_path, method):
 
 def test_options_reach_the_method(cli, tmp_path):
     samples = soundfile.read(write(tmp_path / "-a.wav", noisy()))[0]
-    words = "--method parametric --set iterations=5 --set domain=power --latency 5 --max-reduction 9 --noise-from 0:00-0:01.5 -o b.wav"
+    words = "--method parametric --set iterations=5 --set domain=power --latency 5 --max-reduction 9"
+    words += " --noise-from 0:00-0:01.5 -o b.wav"
     assert cli("enhance", *words.split(), "--", "-a.wav")[0] == 0
     method = voxsift.Parametric("power", 5)
     noise = voxsift.learn_noise(samples[:24000], 16000, method=method)

@@ -1,4 +1,4 @@
-from voxsift.cli import main
+from voxsift.cli import run
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    run()

@@ -1,5 +1,6 @@
 """The `voxsift` command. Each subcommand imports what it needs when it runs, so `--help` is quick."""
 
+import gc
 import os
 import signal
 import sys
@@ -27,6 +28,14 @@ app = cyclopts.App(
 _COMMANDS: list[Callable[..., int | None]] = [enhance, learn, inspect, stream, live, evaluate, demo]
 for position, command in enumerate(_COMMANDS):
     app.command(command, sort_key=position)
+
+
+def run() -> None:
+    """The program. Collecting garbage among Numba's many objects would take a third of a short job's time."""
+    gc.set_threshold(10_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -94,20 +94,19 @@ class Channel:
     def estimate(self, samples: np.ndarray, last: bool) -> np.ndarray | None:
         """Take more samples; return the gains of the oldest waiting frames, if any are ready."""
         spectra, dry = self._analyser.process(samples.copy())
-        answers = []
+        parts = None
         if len(spectra):
             waiting = len(self.spectra)
             self.spectra = np.concatenate([self.spectra, spectra]) if waiting else spectra
             self._dry = np.concatenate([self._dry, dry]) if waiting else dry
-            answers.append(self.filter.process(spectra))
-        if last:
-            answers.append(self.filter.finish())
-        ready = [parts for parts in answers if parts is not None and len(parts.gains)]
-        if not ready:
+            parts = self.filter.process(spectra)
+        if last and (rest := self.filter.finish()):
+            parts = Parts.joined([parts, rest]) if parts else rest
+        if parts is None or not len(parts.gains):
             return None
         if self.parts is not None:
-            self.parts += ready
-        return ready[0].gains if len(ready) == 1 else Parts.joined(ready).gains
+            self.parts.append(parts)
+        return parts.gains
 
     def synthesise(self, gains: np.ndarray | None, floor: float) -> np.ndarray:
         """Apply `gains` to the oldest waiting frames; return the samples that they finish."""

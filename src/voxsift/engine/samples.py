@@ -8,6 +8,7 @@ import numpy as np
 from voxsift.errors import VoxsiftError
 
 MIN_RATE, MAX_RATE, MAX_CHANNELS = 8000, 384000, 64
+_FLOAT32 = np.dtype(np.float32)
 
 
 def check_rate(rate: Any) -> int:
@@ -44,7 +45,7 @@ def columns(samples: np.ndarray) -> np.ndarray:
 
 def to_float(samples: np.ndarray) -> np.ndarray:
     """`samples` as float32. Integers are scaled so that full scale is 1."""
-    if samples.dtype == np.float32:
+    if samples.dtype == _FLOAT32:
         return samples
     if samples.dtype.kind == "f":
         with np.errstate(over="ignore", invalid="ignore"):

@@ -25,6 +25,8 @@ class Stream:
         """While true the output is the input, at the same delay. The noise is still followed."""
         self._options = resolve(**options)
         self.max_reduction_db = self._options.max_reduction_db
+        self._ready: np.ndarray
+        self._layout: tuple[tuple[int, ...], np.dtype]
         self.reset()
         rehearsal = np.random.default_rng(0).standard_normal((2 * self._cleaner.framing.size, channels))
         self.process(rehearsal)
@@ -73,4 +75,4 @@ class Stream:
         self._cleaner = Cleaner(self.rate, self.channels, self._options, causal=True)
         self._ready = np.zeros((self.latency, self.channels), np.float32)
         shape = () if self.channels == 1 else (self.channels,)
-        self._layout: tuple[tuple[int, ...], np.dtype] = shape, np.dtype(np.float32)
+        self._layout = shape, np.dtype(np.float32)

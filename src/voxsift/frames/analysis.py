@@ -19,7 +19,8 @@ class Analyser:
         self._hop = framing.hop
         self._dc_span = _DC_SECONDS * framing.rate if framing.remove_dc else 0.0
         self._history = np.zeros((2, framing.size), np.float32)
-        self._counters = np.zeros(4)
+        self._dc = np.zeros(3)
+        self._filled = 0
 
     def process(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Take contiguous float32 `samples`; return the frames that they complete.
@@ -27,14 +28,12 @@ class Analyser:
         The first array is their spectra, (frames, bins). The second, (frames, hop), is the stretch of input
         that the synthesis of each frame will finish.
         """
-        count = (int(self._counters[0]) + len(samples)) // self._hop
-        size = len(self._window)
+        filled, size = self._filled, len(self._window)
+        count, self._filled = divmod(filled + len(samples), self._hop)
         spectra = np.empty((count, size // 2 + 1), np.complex64)
         dry = np.empty((count, self._hop), np.float32)
         frames = np.empty((count, size), np.float32)
-        _cut(samples, self._window, self._dc_span, self._history, self._counters, frames, dry)
-        if count:
-            _transform(frames, spectra, LAST_AXIS)
+        _analyse(samples, filled, self._window, self._dc_span, self._history, self._dc, frames, dry, spectra)
         return spectra, dry
 
 
@@ -47,22 +46,19 @@ LAST_AXIS = np.array([1], np.int64)
 
 
 @kernel
-def _transform(frames: np.ndarray, spectra: np.ndarray, axes: np.ndarray) -> None:
-    r2c(frames, spectra, axes, True, 1.0, 1)
-
-
-@kernel
-def _cut(
+def _analyse(
     samples: np.ndarray,
+    filled: int,
     window: np.ndarray,
     dc_span: float,
     history: np.ndarray,
-    counters: np.ndarray,
+    dc: np.ndarray,
     frames: np.ndarray,
     dry: np.ndarray,
+    spectra: np.ndarray,
 ) -> None:
     size, hop = len(window), dry.shape[1]
-    filled, seen, offset, previous = int(counters[0]), counters[1], counters[2], counters[3]
+    seen, offset, previous = dc[0], dc[1], dc[2]
     raw, centred = history[0], history[1]
     done = frame = 0
     while done < len(samples):
@@ -95,4 +91,6 @@ def _cut(
                 centred[i] = later[i]
             frame += 1
             filled = 0
-    counters[0], counters[1], counters[2], counters[3] = filled, seen, offset, previous
+    dc[0], dc[1], dc[2] = seen, offset, previous
+    if frame:
+        r2c(frames, spectra, LAST_AXIS, True, 1.0, 1)

@@ -28,19 +28,14 @@ class Synthesiser:
         first = self._floor is None  # the first frame finishes the hop before the signal
         frames = np.empty((len(spectra), self._framing.size), np.float32)
         out = np.empty(dry.size, np.float32)
-        _transform(spectra, frames, LAST_AXIS)
         start = floor if self._floor is None else self._floor
-        self._floor = _overlap_add(frames, self._window, self._overlap, dry, start, floor, self._fade, out)
+        self._floor = _synthesise(spectra, frames, self._window, self._overlap, dry, start, floor, self._fade, out)
         return out[self._framing.hop :] if first else out
 
 
 @kernel
-def _transform(spectra: np.ndarray, frames: np.ndarray, axes: np.ndarray) -> None:
-    c2r(spectra, frames, axes, False, 1.0, 1)
-
-
-@kernel
-def _overlap_add(
+def _synthesise(
+    spectra: np.ndarray,
     frames: np.ndarray,
     window: np.ndarray,
     overlap: np.ndarray,
@@ -50,6 +45,7 @@ def _overlap_add(
     fade: float,
     out: np.ndarray,
 ) -> float:
+    c2r(spectra, frames, LAST_AXIS, False, 1.0, 1)
     hop = len(overlap)
     for t in range(len(frames)):
         older, newer, falling = frames[t, -2 * hop :], frames[t, -hop:], window[hop:]

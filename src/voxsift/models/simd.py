@@ -8,17 +8,19 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 
 from voxsift.jit import inner, intrinsic
 
-LANES = 8
-WIDTH = 2 * LANES
+WIDTH = 16
 """The columns of a product come in multiples of this."""
+# Eight registers of sums keep the multipliers busy: eight rows of one register, or four rows of two.
+_ROWS = 8 if "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features()).split(",") else 4
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
-_VECTOR = ir.VectorType(_FLOAT, LANES)
+_VECTOR = ir.VectorType(_FLOAT, WIDTH)
 
 
 def _horner(builder: ir.IRBuilder, x: ir.Value, coefficients: list[float]) -> ir.Value:
@@ -79,9 +81,7 @@ def copy_lanes(typing: Any, source: Any, start: Any, target: Any, at: Any) -> An
     def build(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list[ir.Value]) -> None:
         def pointer(i: int) -> ir.Value:
             array = context.make_array(signature.args[i])(context, builder, arguments[i])
-            return builder.bitcast(
-                builder.gep(array.data, [arguments[i + 1]]), ir.VectorType(_FLOAT, WIDTH).as_pointer()
-            )
+            return builder.bitcast(builder.gep(array.data, [arguments[i + 1]]), _VECTOR.as_pointer())
 
         builder.store(builder.load(pointer(0), align=4), pointer(2), align=4)
 
@@ -89,7 +89,7 @@ def copy_lanes(typing: Any, source: Any, start: Any, target: Any, at: Any) -> An
 
 
 def _tile(rows: int, vectors: int) -> Callable[..., None]:
-    """An intrinsic that adds one tile of a product, `rows` by `vectors * LANES`, summing in registers."""
+    """An intrinsic that adds one tile of a product, `rows` by `vectors * WIDTH`, summing in registers."""
 
     @intrinsic
     def tile(typing: Any, left: Any, stride: Any, right: Any, out: Any, row: Any, column: Any) -> Any:
@@ -100,7 +100,7 @@ def _tile(rows: int, vectors: int) -> Callable[..., None]:
             index = depth.type
 
             def vector_at(array: Any, line: ir.Value, v: int) -> ir.Value:
-                offset = builder.add(builder.mul(line, width), builder.add(side, index(v * LANES)))
+                offset = builder.add(builder.mul(line, width), builder.add(side, index(v * WIDTH)))
                 return builder.bitcast(builder.gep(array.data, [offset]), _VECTOR.as_pointer())
 
             lines = [builder.add(top, index(r)) for r in range(rows)]
@@ -111,7 +111,7 @@ def _tile(rows: int, vectors: int) -> Callable[..., None]:
                 for line, totals in zip(lines, sums, strict=True):
                     scalar = builder.load(builder.gep(a.data, [builder.add(builder.mul(line, step), loop.index)]))
                     lane = builder.insert_element(_VECTOR(None), scalar, _INT(0))
-                    spread = builder.shuffle_vector(lane, lane, ir.VectorType(_INT, LANES)(None))
+                    spread = builder.shuffle_vector(lane, lane, ir.VectorType(_INT, WIDTH)(None))
                     for weight, total in zip(weights, totals, strict=True):
                         product = builder.fmul(spread, weight, flags=("contract",))
                         builder.store(builder.fadd(builder.load(total), product, flags=("contract",)), total)
@@ -124,7 +124,7 @@ def _tile(rows: int, vectors: int) -> Callable[..., None]:
     return tile
 
 
-_block, _long_strip, _strip, _short_strip = _tile(4, 2), _tile(1, 8), _tile(1, 4), _tile(1, 2)
+_block, _long_strip, _strip, _short_strip = _tile(_ROWS, 1), _tile(1, 4), _tile(1, 2), _tile(1, 1)
 
 
 @inner
@@ -135,9 +135,9 @@ def add_product(left: np.ndarray, stride: int, right: np.ndarray, out: np.ndarra
     are read as flat memory, unchecked. A `stride` below `depth` makes this a convolution.
     """
     width = right.shape[1]
-    blocked = rows - rows % 4
+    blocked = rows - rows % _ROWS
     for column in range(0, width, WIDTH):
-        for row in range(0, blocked, 4):
+        for row in range(0, blocked, _ROWS):
             _block(left, stride, right, out, row, column)
     for row in range(blocked, rows):
         column = 0

@@ -2,14 +2,15 @@
 
 import numpy as np
 
+from voxsift.boxes import Box, box
 from voxsift.frames.framing import Framing
 from voxsift.jit import kernel
 from voxsift.methods.base import Filter, Parts
-from voxsift.methods.guided.adaptation import PERIOD, Clusters, absorb, publish, start_clusters
+from voxsift.methods.guided.adaptation import PERIOD, absorb, publish, start_clusters
 from voxsift.methods.guided.cells import BINS, CELL_OF_BIN, CELLS, STEP_SECONDS, stride_of
 from voxsift.methods.guided.dictionaries import Dictionaries
-from voxsift.methods.guided.factorisation import NOISE, SPEECH, Factors, start_factors
-from voxsift.methods.guided.features import AGE, LEVEL, Observer, measure, observe, start_observer
+from voxsift.methods.guided.factorisation import NOISE, SPEECH, start_factors
+from voxsift.methods.guided.features import AGE, LEVEL, measure, observe, start_observer
 from voxsift.methods.guided.gains import (
     FRAME_GAIN,
     GAIN,
@@ -17,15 +18,14 @@ from voxsift.methods.guided.gains import (
     PAST_NOISE,
     PAST_TREBLE,
     PAST_Y,
-    Decision,
     decide,
     frame_gains,
     remember,
     start_decision,
     step_gains,
 )
-from voxsift.methods.guided.network import LOOK_AHEAD, Activity, Weights, decode, encode, repeat, start_activity
-from voxsift.models.treble import Treble, follow_treble, start_treble, treble_gains
+from voxsift.methods.guided.network import LOOK_AHEAD, Weights, decode, encode, repeat, start_activity
+from voxsift.models.treble import follow_treble, start_treble, treble_gains
 
 _TOP_CELLS = 10
 
@@ -46,8 +46,8 @@ class GuidedFilter(Filter):
     ) -> None:
         factors = start_factors(dictionaries)
         state = start_observer(framing), factors, start_clusters(), start_activity(), start_decision()
-        self._stages = dictionaries, weights, *state, start_treble(BINS, framing.bins)
-        self._settings = stride_of(framing), ahead, factorise, adapt and factorise
+        settings = stride_of(framing), ahead, factorise, adapt and factorise
+        self._stages = box((settings, dictionaries, weights, *state, start_treble(BINS, framing.bins)))
         self._bins, self._delay = framing.bins, LOOK_AHEAD * ahead
         self._frames = 0
         self._fit_width = (2 * CELLS + len(factors.activations)) * detail
@@ -55,12 +55,13 @@ class GuidedFilter(Filter):
         self.speech_probability = 0.0
 
     def process(self, spectra: np.ndarray) -> Parts:
-        gains = np.empty_like(spectra)
+        gains = np.empty(spectra.shape, np.complex64)
         fits = np.empty((len(spectra), self._fit_width), np.float32)
-        speech = _run(spectra, self._frames, *self._settings, *self._stages, gains, fits)
+        speech = _run(spectra, self._frames, self._stages, gains, fits)
         if speech >= 0:
             self.speech_probability = speech
-        gains = gains[max(0, self._delay - self._frames) :]
+        if self._frames < self._delay:
+            gains = gains[self._delay - self._frames :]
         self._frames += len(spectra)
         return self._explain(gains, np.hstack([fits, np.abs(spectra)])) if self._fit_width else Parts(gains)
 
@@ -78,25 +79,10 @@ class GuidedFilter(Filter):
 
 
 @kernel
-def _run(
-    spectra: np.ndarray,
-    first: int,
-    stride: int,
-    ahead: bool,
-    factorising: bool,
-    adapting: bool,
-    dictionaries: Dictionaries,
-    weights: Weights,
-    observer: Observer,
-    factors: Factors,
-    clusters: Clusters,
-    activity: Activity,
-    decision: Decision,
-    treble: Treble,
-    gains: np.ndarray,
-    fits: np.ndarray,
-) -> float:
+def _run(spectra: np.ndarray, first: int, stages: Box, gains: np.ndarray, fits: np.ndarray) -> float:
     """Fill `gains`, and `fits` if it has columns. Returns the latest speech probability, or -1 for no news."""
+    settings, dictionaries, weights, observer, factors, clusters, activity, decision, treble = stages.contents
+    stride, ahead, factorising, adapting = settings
     speech = -1.0
     for t in range(len(spectra)):
         step, phase = divmod(first + t, stride)
