@@ -1,17 +1,8 @@
-import hashlib
 import os
 from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
-
-# Numba's cache does not notice a change in a function that a kernel calls, so it is keyed on all their source.
-_sources = [
-    path for part in ("frames", "models", "methods") for path in sorted((ROOT / "src/voxsift" / part).rglob("*.py"))
-]
-_key = hashlib.sha256(b"".join(path.read_bytes() for path in _sources)).hexdigest()[:12]
-os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".pytest_cache/numba" / _key)
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 

@@ -1,9 +1,13 @@
 """Compressed files and videos for tests, made and read with PyAV alone."""
 
+import shutil
 from fractions import Fraction
 
 import av
 import numpy as np
+import pytest
+
+needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="FFmpeg's command makes the input")
 
 
 def encode(

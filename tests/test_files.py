@@ -1,6 +1,5 @@
 """The same file, only cleaner."""
 
-import shutil
 import struct
 import subprocess
 import tracemalloc
@@ -14,7 +13,7 @@ from scipy.io import wavfile
 
 import voxsift
 from helpers import ALL_METHODS, error_db, example, lag, names, noisy, write
-from media import decode, describe, encode, packets
+from media import decode, describe, encode, needs_ffmpeg, packets
 from voxsift import VoxsiftError, enhance_file
 from voxsift.audio import uncompressed
 from voxsift.audio.files import read_whole
@@ -123,7 +122,14 @@ def test_the_extension_picks_the_format(tmp_path, origin, suffix):
 
 @pytest.mark.parametrize(
     ("name", "codec"),
-    [("a.mp4", "aac"), ("a.MOV", "pcm_s16le"), ("a.mkv", "ac3"), ("a.webm", "libopus"), ("a.avi", "pcm_s16le")],
+    [
+        ("a.mp4", "aac"),
+        ("a.MOV", "pcm_s16le"),
+        ("a.mkv", "ac3"),
+        ("a.mkv", "aac"),
+        ("a.webm", "libopus"),
+        ("a.avi", "pcm_s16le"),
+    ],
 )
 @pytest.mark.parametrize("start", [0, 0.5])
 def test_a_video_keeps_its_picture_and_all_its_tracks_stay_in_sync(tmp_path, name, codec, start):
@@ -138,7 +144,7 @@ def test_a_video_keeps_its_picture_and_all_its_tracks_stay_in_sync(tmp_path, nam
     assert describe(enhance_file(source, tmp_path / "sound.m4a"))[0]["streams"] == [("audio", "aac")] * 2
 
 
-@pytest.mark.skipif(not shutil.which("ffmpeg"), reason="FFmpeg's command makes the input")
+@needs_ffmpeg
 @pytest.mark.parametrize(("name", "text"), [("b.mp4", "mov_text"), ("b.mkv", "srt")])
 def test_subtitles_chapters_and_rotation_are_copied(tmp_path, name, text):
     encode(tmp_path / "a.mp4", noisy(48000), 48000, "aac", video=True)
@@ -341,7 +347,8 @@ def test_the_corpus_of_odd_headers_is_read_right_or_refused(corpus, tmp_path):
             expected = soundfile.read(path)[0]
         else:
             with warnings.catch_warnings(action="ignore"):
-                expected = to_float(wavfile.read(path)[1])
+                expected = wavfile.read(path)[1]
+            expected = expected / 2**63 if expected.dtype == np.int64 else to_float(expected)
         for file in (path, copy):
             tolerance = 0.05 if path.suffix == ".webm" else 1e-6
             np.testing.assert_allclose(

@@ -132,3 +132,22 @@ def test_a_cluster_finishes_when_a_worker_is_killed(tmp_path):
             process.kill()
     assert names(tmp_path / "in.clean") == names(tmp_path / "in")
     assert (tmp_path / "in.clean/07.wav").read_bytes() == voxsift.enhance_file(tmp_path / "in/07.wav").read_bytes()
+
+
+def test_only_our_own_outputs_are_passed_over(cli, folder):
+    assert cli("enhance", "in/a.wav", "--format", "flac")[0] == 0
+    write(Path("e.wav"), -noisy())
+    assert cli("enhance", "in/a.wav", "e.wav", "-o", "in/deep", "--jobs", "1")[0] == 0
+    cli("enhance", "in", "-o", "out", "--jobs", "1")
+    assert names(Path("out")) == FILES
+
+
+def test_outputs_beside_their_inputs_are_skipped_the_second_time(cli, tmp_path):
+    write(tmp_path / "in/a.wav", noisy())
+    for status in ("done", "skipped"):
+        assert statuses(cli("enhance", "in", "-o", "in", "--format", "flac", "--json")) == [status]
+
+
+def test_no_example_is_overwritten_and_in_place_is_never_ignored(cli, folder):
+    assert "is an input" in cli("learn", "noise", "in", "-o", "in/a.wav", "--overwrite")[2]
+    assert "another output" in cli("enhance", "in/a.wav", "--in-place", "-o", "b.wav")[2]

@@ -3,6 +3,7 @@
 import numba
 import numpy as np
 import pytest
+import safetensors.numpy
 
 import voxsift
 from helpers import error_db, example, noisy
@@ -12,6 +13,7 @@ from voxsift.frames.analysis import spectrogram
 from voxsift.methods.guided.cells import CELL_OF_BIN, POOLING, frames_for
 from voxsift.methods.guided.dictionaries import lay_out, learn_noise_arrays, learn_voice_arrays
 from voxsift.methods.guided.factorisation import NOISE, SPEECH, factorise, start_factors
+from voxsift.models.profile import BUNDLED
 
 
 def test_the_factorisation_equals_its_plain_form():
@@ -77,3 +79,15 @@ def test_weights_that_are_not_weights_are_refused(tmp_path):
     for name in ("w", "missing"):
         with pytest.raises(voxsift.VoxsiftError, match="not weights for guided"):
             voxsift.enhance(noisy(), 16000, method=Guided(weights=str(tmp_path / name)))
+
+
+def test_own_weights_are_checked_and_read_afresh(tmp_path):
+    arrays, path = safetensors.numpy.load_file(BUNDLED / "guided.safetensors"), tmp_path / "weights"
+    results = []
+    for head in (arrays["head"], 0 * arrays["head"]):
+        safetensors.numpy.save_file(arrays | {"head": head}, path)
+        results.append(voxsift.enhance(noisy(), 16000, method=voxsift.Guided(weights=path)))
+    assert error_db(*results) > -30
+    safetensors.numpy.save_file(arrays | {"embed": np.tile(arrays["embed"], 8)}, path)
+    with pytest.raises(voxsift.VoxsiftError, match="embed must be"):
+        voxsift.enhance(noisy(), 16000, method=voxsift.Guided(weights=path))

@@ -122,16 +122,20 @@ def test_a_damaged_profile_is_refused_or_is_whole(fan, tmp_path):
     assert refused > 280
 
 
-@pytest.mark.parametrize(
-    "path", sorted((Path(__file__).parent / "profiles").glob("*.profile")), ids=lambda path: path.name
-)
-def test_profiles_saved_by_earlier_releases_still_work(path):
+@each_learner
+def test_profiles_saved_by_earlier_releases_still_work(method):
     """Never regenerate these files: they were learned from `whine` and `example`, and stand for users' own."""
-    profile, speech = Profile.load(path), example()[0]
+    profiles = {kind: Path(__file__).parent / f"profiles/v1-{method}-{kind}.profile" for kind in ("voice", "noise")}
+    speech = example()[0]
     x = speech + whine(16000, 2, 1)
-    other = learn_noise(whine(16000, 2, 0), 16000, method=profile.method) if profile.kind == "voice" else None
-    assert si_sdr(speech, voxsift.enhance(x, 16000, **{"noise": other, profile.kind: profile})) > si_sdr(speech, x) + 4
+    assert si_sdr(speech, voxsift.enhance(x, 16000, **profiles)) > si_sdr(speech, x) + 4
 
 
 def test_the_bundled_models_are_small():
     assert sum(path.stat().st_size for path in BUNDLED.iterdir()) < 5e6
+
+
+def test_profiles_of_different_sizes_join_in_any_order():
+    small, usual = (learn_noise(noisy(), 16000, method=voxsift.Parametric(noise_entries=n)) for n in (4, 8))
+    for both in ([small, usual], [usual, small]):
+        assert voxsift.decompose(noisy(), 16000, noise=both).activations.shape[1] == 64 + 12

@@ -126,3 +126,11 @@ def test_treble_speech_is_kept_and_treble_noise_is_reduced(corpus):
         left.append(after[4800:14400].std() / before[4800:14400].std())
     assert np.mean(kept) > 0.8
     assert np.mean(left) < 0.3
+
+
+def test_a_voice_learned_at_8_khz_keeps_the_upper_band(sentences):
+    voice = voxsift.learn_voice([signal.resample_poly(x, 1, 2) for x in sentences[:5]], 8000)
+    high = signal.butter(8, 4500, "highpass", fs=16000, output="sos")
+    x = np.concatenate(sentences[:2])
+    before, after = (signal.sosfilt(high, y).std() for y in (x, voxsift.enhance(x, 16000, voice=voice)))
+    assert after > 0.8 * before

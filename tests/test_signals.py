@@ -163,3 +163,8 @@ def test_bad_input_names_its_cause(samples, rate, options, cause):
 def test_bad_settings_are_refused(settings):
     with pytest.raises(VoxsiftError, match=f"{next(iter(settings))}|order"):
         voxsift.Parametric(**settings)
+
+
+def test_a_list_of_integers_is_cleaned_like_the_array():
+    pcm = np.rint(noisy() * 30000).astype(np.int16)
+    assert error_db(voxsift.enhance(pcm.tolist(), 16000), voxsift.enhance(pcm, 16000)) < -60

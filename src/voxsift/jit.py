@@ -1,6 +1,8 @@
 """How every kernel is compiled."""
 
+import hashlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba.extending
@@ -11,9 +13,15 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 # Sums may be reordered, so that they vectorise; NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz"}}
 
+# Numba's cache notices a change only in a kernel's own file, and survives an upgrade. So a kernel's name, which
+# names its cache file, ends in a hash of everything that kernels can call.
+_SOURCES = [path for part in ("frames", "models", "methods") for path in (Path(__file__).parent / part).rglob("*.py")]
+_VERSION = hashlib.sha256(b"".join(map(Path.read_bytes, [Path(__file__), *sorted(_SOURCES)]))).hexdigest()[:8]
+
 
 def kernel(function: _F) -> _F:
     """Compile `function` on first use, with the GIL released, and keep the machine code on disk."""
+    function.__qualname__ += f"_{_VERSION}"
     try:
         return cast(_F, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # Numba found no folder that it may write to

@@ -31,7 +31,7 @@ _PLACEHOLDER = 0x7FFF0000  # programs that write to a pipe state 0, or this much
 def runs_to_the_end(path: Path) -> bool:
     """Whether this is a WAV file whose stated length is a placeholder, short of the samples that follow."""
     with path.open("rb") as file:
-        if file.read(4) != b"RIFF":
+        if file.read(4) not in (b"RIFF", b"RF64"):
             return False
         found = list(_chunks(file))
     name, start, size = found[-1] if found else (b"", 0, 0)

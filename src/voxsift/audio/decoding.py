@@ -1,6 +1,6 @@
 """Reading compressed audio, and the sound of videos, through PyAV."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -39,12 +39,13 @@ def probe(path: Path) -> Recording:
             raise VoxsiftError(
                 "its audio is in a coding that cannot be decoded" if container.streams.audio else "it has no audio"
             )
-        tracks = [_track(path, container, stream, filmed) for stream in streams]
+        losses: list[str] = []
+        tracks = [_track(path, container, stream, filmed, losses) for stream in streams]
         in_stream = streams[0].metadata if container.format.name == "ogg" else {}
-        return Recording(path, container.format.name, tracks, container.metadata | in_stream)
+        return Recording(path, container.format.name, tracks, container.metadata | in_stream, losses)
 
 
-def _track(path: Path, container: InputContainer, stream: av.AudioStream, filmed: bool) -> Track:
+def _track(path: Path, container: InputContainer, stream: av.AudioStream, filmed: bool, losses: list[str]) -> Track:
     codec = stream.codec_context
     if not (codec.format and codec.sample_rate):
         raise VoxsiftError("its audio is damaged or empty")
@@ -59,21 +60,19 @@ def _track(path: Path, container: InputContainer, stream: av.AudioStream, filmed
     start = 0.0
     if filmed:
         with open_container(path) as again:
-            start = next((frame.time or 0.0 for frame in _frames(again, stream.index)), 0.0)
-    blocks = partial(_blocks, path, stream.index, rate, codec.layout, filmed, exact)
+            start = next((frame.time or 0.0 for frame in _frames(again, stream.index, [])), 0.0)
+    blocks = partial(_blocks, partial(_pieces, path, stream.index, rate, codec.layout, filmed, losses), rate, exact)
     seconds = seconds or (container.duration / av.time_base if container.duration else None)
     return Track(rate, codec.channels, seconds, subtype, blocks, stream.index, start)
 
 
-def _blocks(
-    path: Path, index: int, rate: int, layout: av.AudioLayout, filmed: bool, exact: float | None
-) -> Iterator[np.ndarray]:
+def _blocks(pieces: Callable[[], Iterator[np.ndarray]], rate: int, exact: float | None) -> Iterator[np.ndarray]:
     held: list[np.ndarray] = []
     size = 0
-    for piece in _pieces(path, index, rate, layout, filmed):
+    for piece in pieces():
         if size >= BLOCK:
             yield np.concatenate(held)
-            exact = exact and exact - size / layout.nb_channels / rate
+            exact = exact and exact - size / piece.shape[1] / rate
             held, size = [], 0
         held.append(piece)
         size += piece.size
@@ -83,8 +82,10 @@ def _blocks(
         yield last[:-padding] if 0 < padding < max(len(held[-1]), 1024) else last
 
 
-def _pieces(path: Path, index: int, rate: int, layout: av.AudioLayout, filmed: bool) -> Iterator[np.ndarray]:
-    """Decoded frames at one rate and layout. Beside a picture, gaps in their timestamps become silence."""
+def _pieces(
+    path: Path, index: int, rate: int, layout: av.AudioLayout, filmed: bool, losses: list[str]
+) -> Iterator[np.ndarray]:
+    """Decoded frames at one rate and layout. Beside a picture, or after damage, gaps in time become silence."""
     channels, kind, due = layout.nb_channels, None, None
     resampler = av.AudioResampler("flt", layout, rate)
 
@@ -92,13 +93,13 @@ def _pieces(path: Path, index: int, rate: int, layout: av.AudioLayout, filmed: b
         return (f.to_ndarray().reshape(-1, channels) for f in resampler.resample(frame))
 
     with open_container(path) as container:
-        for frame in _frames(container, index):
+        for frame in _frames(container, index, losses):
             if kind != (kind := (frame.format.name, frame.layout.name, frame.sample_rate)):  # joined files
                 yield from converted(None)
                 resampler = av.AudioResampler("flt", layout, rate)
-            if filmed and frame.time is not None:
+            if frame.time is not None:
                 due = frame.time if due is None else due
-                if _GAP_SECONDS < frame.time - due < _LONGEST_GAP_SECONDS:
+                if (filmed or losses) and _GAP_SECONDS < frame.time - due < _LONGEST_GAP_SECONDS:
                     gap, due = round((frame.time - due) * rate), frame.time
                     yield from (np.zeros((min(rate, gap - at), channels), np.float32) for at in range(0, gap, rate))
                 due += frame.samples / frame.sample_rate
@@ -107,9 +108,21 @@ def _pieces(path: Path, index: int, rate: int, layout: av.AudioLayout, filmed: b
         yield from converted(None)
 
 
-def _frames(container: InputContainer, index: int) -> Iterator[av.AudioFrame]:
+def _frames(container: InputContainer, index: int, losses: list[str]) -> Iterator[av.AudioFrame]:
+    """Packets that do not decode are passed over, as where files were joined or cut short, unless most do not."""
     stream: Any = container.streams[index]
     vorbis = container.format.name == "ogg" and stream.codec_context.name == "vorbis"
+    good = bad = 0
     for packet in container.demux(stream):
         # FFmpeg would trim too much from the end of a short Ogg Vorbis file, so that is left to `_blocks`.
-        yield from stream.decode(av.Packet(bytes(packet)) if vorbis and packet.has_sidedata("skip_samples") else packet)
+        bare = vorbis and packet.has_sidedata("skip_samples")
+        try:
+            frames = stream.decode(av.Packet(bytes(packet)) if bare else packet)
+        except av.InvalidDataError:
+            losses += [] if bad else [f"some of stream {index} is damaged or not audio, and is left out"]
+            bad += 1
+        else:
+            good += len(frames)
+            yield from frames
+    if bad > good:
+        raise VoxsiftError("most of its audio is damaged")

@@ -34,10 +34,14 @@ def open_recording(path: Path) -> Recording:
 
 
 def read_whole(path: Path) -> tuple[np.ndarray, int]:
-    """The first track as float32 (samples, channels), and its rate."""
+    """The first track as float32 (samples, channels), and its rate. Damaged audio is refused."""
     with blaming(path):
-        track = open_recording(path).tracks[0]
-        return np.concatenate([np.empty((0, track.channels), np.float32), *track.blocks()]), track.rate
+        recording = open_recording(path)
+        track = recording.tracks[0]
+        samples = np.concatenate([np.empty((0, track.channels), np.float32), *track.blocks()])
+        if recording.losses:
+            raise VoxsiftError(recording.losses[0])
+        return samples, track.rate
 
 
 def write_like(like: Recording, signals: Sequence[Iterable[np.ndarray]], path: Path, suffix: str) -> None:
@@ -80,7 +84,7 @@ def blaming(name: Path | str) -> Iterator[None]:
         elif isinstance(error, getattr(sys.modules.get("av"), "FFmpegError", OSError) | OSError):
             cause = error.strerror or str(error)
         elif isinstance(error, VoxsiftError):
-            cause = str(error)
+            cause = str(error).removeprefix(f"{name}: ").removeprefix(f"{Path(name).absolute()}: ")
         else:
             raise
-        raise VoxsiftError(cause if cause.startswith(f"{name}: ") else f"{name}: {cause}") from error
+        raise VoxsiftError(f"{name}: {cause}") from error

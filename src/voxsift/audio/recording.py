@@ -33,3 +33,5 @@ class Recording:
     """The name that the library that reads it gives its format."""
     tracks: list[Track]
     tags: dict[str, str] = field(default_factory=dict)
+    losses: list[str] = field(default_factory=list)
+    """Reading and writing add a line here for each part of the file that the output lacks."""

@@ -13,6 +13,7 @@ import soundfile
 from voxsift.audio.recording import Track
 from voxsift.audio.uncompressed import native
 
+_ORDERS = {3: "021", 5: "02134", 6: "021453", 7: "0215643", 8: "02167453"}  # Vorbis's channels, as WAV numbers them
 _STEP = 8192  # libvorbis keeps a whole write on the stack
 
 
@@ -34,10 +35,11 @@ def encode_vorbis(track: Track, blocks: Iterable[np.ndarray], bit_rate: int | No
         return int.from_bytes(header.getvalue().partition(b"\x01vorbis")[2][13:17], "little")
 
     quality = bisect.bisect_left(range(10), 0.99 * bit_rate, key=nominal) if bit_rate else 8
+    order = list(map(int, _ORDERS.get(track.channels, range(track.channels))))
     with opened(native(path), quality) as file:
         for block in blocks:
             for start in range(0, len(block), _STEP):
-                file.write(block[start : start + _STEP])
+                file.write(block[start : start + _STEP, order])
         return file.frames
 
 

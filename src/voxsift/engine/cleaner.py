@@ -35,7 +35,9 @@ class Cleaner:
     ) -> None:
         self.framing = options.method.framing(check_rate(rate), options.latency_ms)
         causal = causal or options.latency_ms is not None
-        model = _shared_model(options.method, self.framing, causal, options.voice, options.noise)
+        model = _shared_model(
+            options.method, options.method.stamp(), self.framing, causal, options.voice, options.noise
+        )
         self.channels = [Channel(self.framing, model, detail) for _ in range(check_channels(channels))]
         self.floor = gain_floor(options.max_reduction_db)
         self._link = options.link_channels and channels > 1
@@ -132,6 +134,6 @@ def _linked(gains: list[np.ndarray], spectra: list[np.ndarray]) -> np.ndarray:
 
 @lru_cache(maxsize=16)
 def _shared_model(
-    method: Method, framing: Framing, causal: bool, voice: Profile | None, noise: tuple[Profile, ...]
+    method: Method, stamp: str, framing: Framing, causal: bool, voice: Profile | None, noise: tuple[Profile, ...]
 ) -> Model:
     return method.model(framing, causal=causal, voice=voice, noise=noise)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Literal, TypedDict
+from typing import Literal, Never, TypedDict
 
 from voxsift.errors import VoxsiftError
 from voxsift.methods import DEFAULT, method_class
@@ -57,8 +57,11 @@ def resolve(
     latency_ms: float | None = None,
     preset: Preset = "listen",
     link_channels: bool = False,
+    **unknown: Never,
 ) -> Options:
     """Check the caller's keywords; `enhance` says what they mean."""
+    if unknown:
+        raise TypeError(f"unknown option {', '.join(unknown)}; the options are {', '.join(Keywords.__annotations__)}")
     noises = tuple(_profile(source, "noise") for source in listed(noise))
     voices = () if voice is None else (_profile(voice, "voice"),)
     profiles = voices + noises
@@ -98,8 +101,12 @@ def resolve_method(method: str | Method | None) -> Method:
 
 
 def method_of(profile: Profile) -> Method:
-    """The method that `profile` serves, with the settings that it was learned with."""
-    return method_class(profile.method)(**profile.settings)
+    """The method that `profile` serves, with the settings that it was learned with, but for its own sizes."""
+    kind = method_class(profile.method)
+    try:
+        return kind(**{name: value for name, value in profile.settings.items() if name not in kind.sizes})
+    except TypeError:
+        raise VoxsiftError("the profile has a setting that this release does not know; upgrade voxsift") from None
 
 
 def check_reduction(decibels: float) -> float:

@@ -15,14 +15,14 @@ def check_rate(rate: Any) -> int:
     """`rate` as an int, if it is a whole number of Hz within the limits."""
     if not isinstance(rate, Real) or not MIN_RATE <= float(rate) <= MAX_RATE or float(rate) % 1:
         raise VoxsiftError(
-            f"the sample rate must be a whole number from {MIN_RATE} to {MAX_RATE} Hz (8-384 kHz), not {rate}"
+            f"the sample rate must be a whole number from {MIN_RATE} to {MAX_RATE} Hz (8-384 kHz), not {rate!r}"
         )
     return int(float(rate))
 
 
 def check_channels(channels: Any) -> int:
     if not isinstance(channels, int | np.integer) or not 1 <= channels <= MAX_CHANNELS:
-        raise VoxsiftError(f"there must be 1 to {MAX_CHANNELS} channels, not {channels}")
+        raise VoxsiftError(f"there must be 1 to {MAX_CHANNELS} channels, not {channels!r}")
     return int(channels)
 
 
@@ -44,7 +44,7 @@ def columns(samples: np.ndarray) -> np.ndarray:
 
 
 def to_float(samples: np.ndarray) -> np.ndarray:
-    """`samples` as float32. Integers are scaled so that full scale is 1."""
+    """`samples` as float32. Integers are scaled so that full scale is 1; 64-bit ones as if of 32 bits."""
     if samples.dtype == _FLOAT32:
         return samples
     if samples.dtype.kind == "f":
@@ -61,10 +61,11 @@ def from_float(samples: np.ndarray, dtype: np.dtype) -> np.ndarray:
     scale, middle = _integer_scale(dtype)
     scaled = np.rint(np.multiply(samples, scale, dtype=np.float32 if dtype.itemsize <= 2 else np.float64))
     scaled += middle
-    top = middle + scale - max(1, scale * 2.0**-52)  # the largest float that the type holds
-    return np.minimum(np.maximum(scaled, middle - scale, out=scaled), top, out=scaled).astype(dtype)
+    half = 2.0 ** (8 * dtype.itemsize - 1)
+    bottom, top = middle - half, middle + half - max(1, half * 2.0**-52)  # the largest float that the type holds
+    return np.minimum(np.maximum(scaled, bottom, out=scaled), top, out=scaled).astype(dtype)
 
 
 def _integer_scale(dtype: np.dtype) -> tuple[float, float]:
-    scale = 2.0 ** (8 * dtype.itemsize - 1)
-    return scale, scale if dtype.kind == "u" else 0.0
+    half = 2.0 ** (8 * dtype.itemsize - 1)
+    return min(half, 2.0**31), half if dtype.kind == "u" else 0.0

@@ -40,7 +40,7 @@ def _paired(clean: Path, test: Path) -> tuple[dict[str, tuple[Path, Path]], list
         return {test.stem: (clean, test)}, []
     found: dict[str, tuple[list[Path], list[Path]]] = defaultdict(lambda: ([], []))
     for side, folder in enumerate((clean, test)):
-        for file in audio_files(folder):
+        for file in audio_files(folder, ours_too=True):
             found[file.relative_to(folder).with_suffix("").as_posix().removesuffix(".clean")][side].append(file)
     pairs, problems = {}, []
     for name, (references, processed) in sorted(found.items()):

@@ -44,10 +44,10 @@ class VoxsiftProcessor(rtc.FrameProcessor[rtc.AudioFrame]):
             cleaned = self.stream.process(
                 np.frombuffer(frame.data, np.int16, length * channels).reshape(length, channels)
             )
+            return rtc.AudioFrame(cleaned.tobytes(), rate, channels, length, userdata=frame.userdata)
         except Exception as error:
             self.error = error
             raise
-        return rtc.AudioFrame(cleaned.tobytes(), rate, channels, length, userdata=frame.userdata)
 
     def _on_stream_info_cleared(self) -> None:
         self._stale = True  # the next track must not start with this one's last sounds

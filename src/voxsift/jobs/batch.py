@@ -12,8 +12,8 @@ import threading
 import time
 import warnings
 from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ProcessPoolExecutor, wait
-from contextlib import contextmanager
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, Future, ProcessPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
@@ -75,6 +75,8 @@ def run(
                 if task.ledger:
                     ledger_at(task.ledger).record(fingerprints[0], settings, fingerprints[1])
                 commit(draft, targets[task])
+        except CancelledError:
+            return Outcome(task, "failed", error=f"{task.source}: lost the scheduler at {scheduler}")
         except Exception as error:  # one file, even one that kills its worker, must not end the job
             cause = str(error) if isinstance(error, VoxsiftError) else f"{task.source}: {error!r}"
             return Outcome(task, "failed", error=cause)
@@ -87,9 +89,7 @@ def run(
             work = partial(_draft, recipe=recipe, threads=max(1, jobs // workers), listener=listener if local else None)
             running: dict[Future, Task] = {}
             for left, task in zip(reversed(range(len(todo))), todo, strict=True):
-                running[
-                    executor.submit(work, task.source.absolute(), targets[task], task.target.suffix, bool(task.ledger))
-                ] = task
+                running[executor.submit(work, task.source.absolute(), task.target.absolute(), bool(task.ledger))] = task
                 while len(running) >= (_IN_FLIGHT_PER_WORKER * workers if left and not local else 1):
                     for future in wait(running, return_when=FIRST_COMPLETED).done:
                         yield settle(running.pop(future), future)
@@ -98,14 +98,14 @@ def run(
 
 
 def _draft(
-    source: Path, target: Path, suffix: str, recorded: bool, *, recipe: Recipe, threads: int, listener: Listener | None
+    source: Path, target: Path, recorded: bool, *, recipe: Recipe, threads: int, listener: Listener | None
 ) -> tuple[Path, list[str], dict]:
     """The work of one task, wherever it runs."""
     began = time.perf_counter()
     _one_blas_thread()
-    with blaming(source), draft_of(target) as draft, warnings.catch_warnings(record=True) as caught:
+    with blaming(source), draft_of(target.resolve()) as draft, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        length = clean_into(source, draft, suffix, recipe, threads=threads, listener=listener)
+        length = clean_into(source, draft, target, recipe, threads=threads, listener=listener)
         fingerprints = [fingerprint(source), fingerprint(draft)] if recorded else []
     notes = [str(warning.message) for warning in caught]
     return (draft, fingerprints, {"audio_seconds": length, "seconds": time.perf_counter() - began, "warnings": notes})
@@ -124,7 +124,8 @@ def _executor(jobs: int, count: int, scheduler: str | None, recipe: Recipe) -> I
     elif min(jobs, count) <= 1:
         yield _Inline(), 1
     else:
-        Cleaner(48000, 1, recipe.options).process(np.ones((4800, 1), np.float32))  # compile once, not in each worker
+        with suppress(VoxsiftError):  # this only compiles once for all workers; they report what is wrong
+            Cleaner(48000, 1, recipe.options).process(np.ones((4800, 1), np.float32))
         with ProcessPoolExecutor(min(jobs, count), initializer=_serve_parent) as pool:
             try:
                 yield pool, min(jobs, count)
@@ -165,6 +166,5 @@ def _one_blas_thread() -> None:
 def _digest(recipe: Recipe) -> str:
     options = recipe.options
     profiles = [profile and profile.digest for profile in (options.voice, *options.noise)]
-    weights = getattr(options.method, "weights", "")
-    text = repr((voxsift.__version__, recipe, profiles, weights and fingerprint(Path(weights))))
+    text = repr((voxsift.__version__, recipe, profiles, options.method.stamp()))
     return hashlib.sha256(text.encode()).hexdigest()[:32]

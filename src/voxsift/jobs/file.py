@@ -1,6 +1,7 @@
 """Cleaning one file, in constant memory."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from voxsift.audio.recording import Track
 from voxsift.engine.cleaner import Cleaner
 from voxsift.engine.options import Keywords, Options, listed
 from voxsift.engine.samples import check_channels, check_rate
+from voxsift.errors import VoxsiftError
 from voxsift.jobs.plan import Task, check_outputs, default_output
 from voxsift.jobs.profiles import learn_stretch, resolve_with_audio
 
@@ -62,27 +64,27 @@ def enhance_file(
     if extra:
         write_removed(source, extra[0], recipe)
     with blaming(source), atomic_path(target) as draft:
-        clean_into(source, draft, target.suffix, recipe, threads=cores())
+        clean_into(source, draft, target, recipe, threads=cores())
     return target
 
 
 def write_removed(source: Path, target: Path, recipe: Recipe) -> None:
     """Write the input less its cleaned form."""
     with blaming(source), atomic_path(target) as draft:
-        clean_into(source, draft, target.suffix, recipe, threads=cores(), removed=True)
+        clean_into(source, draft, target, recipe, threads=cores(), removed=True)
 
 
 def clean_into(
     source: Path,
     draft: Path,
-    suffix: str,
+    target: Path,
     recipe: Recipe,
     *,
     threads: int = 1,
     removed: bool = False,
     listener: Listener | None = None,
 ) -> float:
-    """Write the cleaned `source`, or what was `removed` from it, to `draft`. Returns its length in seconds."""
+    """Write the cleaned `source`, or what was `removed` from it, to the `draft` of `target`. Returns its seconds."""
     with blaming(source), ThreadPoolExecutor(threads) as pool:
         recording, length = open_recording(source), 0
 
@@ -98,7 +100,11 @@ def clean_into(
         for track in recording.tracks:
             check_rate(track.rate)
             check_channels(track.channels)
-        write_like(recording, [signal(track) for track in recording.tracks], draft, suffix)
+        write_like(recording, [signal(track) for track in recording.tracks], draft, target.suffix)
+        for loss in dict.fromkeys(recording.losses):
+            if target.exists() and target.samefile(source):
+                raise VoxsiftError(f"not replaced, because in the cleaned file {loss}")
+            warnings.warn(loss, stacklevel=3)
         return length / recording.tracks[0].rate
 
 

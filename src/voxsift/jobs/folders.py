@@ -11,11 +11,12 @@ from voxsift.audio.formats import FORMATS
 LEDGER, IN_PLACE_LEDGER = ".voxsift-done", ".voxsift-done-in-place"
 
 
-def audio_files(folder: Path, outputs: Path | None = None) -> Iterator[Path]:
-    """The audio and video files below `folder`, by name.
+def audio_files(folder: Path, outputs: Path | None = None, *, ours_too: bool = False) -> Iterator[Path]:
+    """The audio and video files below `folder`, by name, except hidden ones and those in the folder `outputs`.
 
-    Left out are hidden files, the folder `outputs`, folders of earlier outputs, and `a.clean.wav` beside `a.wav`.
+    Unless `ours_too`, it leaves out `a.clean.flac` beside `a.wav`, and what folder jobs wrote in subfolders.
     """
+    ledgers: dict[Path, list[Ledger]] = {}
     seen = {outputs.resolve()} - {folder.resolve()} if outputs else set()
 
     def fail(error: OSError) -> None:
@@ -23,14 +24,17 @@ def audio_files(folder: Path, outputs: Path | None = None) -> Iterator[Path]:
 
     for root, folders, names in os.walk(folder, onerror=fail, followlinks=True):
         here = Path(root)
-        if here.resolve() in seen or (here != folder and LEDGER in names):
+        if here.resolve() in seen:
             folders.clear()
             continue
         seen.add(here.resolve())
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        ours = {f"{Path(name).stem}.clean{Path(name).suffix}" for name in names}
-        wanted = (name for name in sorted(names) if not name.startswith(".") and name not in ours)
-        yield from (here / name for name in wanted if Path(name).suffix.lower() in FORMATS)
+        ledgers[here] = ledgers.get(here.parent, []) + [Ledger(here / LEDGER)] * (here != folder and LEDGER in names)
+        files = [here / name for name in sorted(names) if name[0] != "." and Path(name).suffix.lower() in FORMATS]
+        cleaned = {f"{file.stem}.clean" for file in files}
+        for file in files:
+            if ours_too or not (file.stem in cleaned or any(ledger.made(file) for ledger in ledgers[here])):
+                yield file
 
 
 def fingerprint(path: Path) -> str:
@@ -53,6 +57,10 @@ class Ledger:
             except (ValueError, TypeError):  # cut short by a kill
                 continue
             self._made.setdefault((settings, output), set()).add(source)
+        self._outputs = {output for _, output in self._made}
+
+    def made(self, path: Path) -> bool:
+        return path.is_file() and fingerprint(path) in self._outputs
 
     def vouches_for(self, source: Path, settings: str, target: Path) -> bool:
         sources = self._made.get((settings, fingerprint(target))) if self._made else None

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from voxsift.audio.files import writable
 from voxsift.audio.formats import FORMATS, written_suffix
 from voxsift.errors import VoxsiftError
-from voxsift.jobs.folders import IN_PLACE_LEDGER, LEDGER, audio_files
+from voxsift.jobs.folders import IN_PLACE_LEDGER, LEDGER, Ledger, audio_files
 
 
 class Task(NamedTuple):
@@ -47,7 +47,10 @@ def plan(
             files = list(audio_files(given, output or root))
             if not files:
                 raise VoxsiftError(f"{given}: no audio or video files in this folder")
-            tasks += [Task(file, renamed(root / file.relative_to(given)), ledger) for file in files]
+            found = [Task(file, renamed(root / file.relative_to(given)), ledger) for file in files]
+            beside = {task.target.absolute() for task in found if task.target != task.source}
+            made = Ledger(ledger).made
+            tasks += [task for task in found if not (task.source.absolute() in beside and made(task.source))]
         elif output and into_folder:
             tasks.append(Task(given, renamed(output / given.name), output / LEDGER if len(inputs) > 1 else None))
         elif output and suffix and output.suffix.lower() != suffix.lower():
@@ -78,11 +81,14 @@ def check_outputs(
             _check_free(target, inputs, overwrite or ledger is not None)
         elif not in_place:
             raise VoxsiftError(f"{target} is the input; to replace it, use --in-place (in_place=True)")
+    if in_place and not any(_identity(task.target.with_suffix(task.source.suffix)) in inputs for task in tasks):
+        raise VoxsiftError("--in-place (in_place=True) replaces the input, and another output was named")
 
 
 def check_extra(target: Path, inputs: Sequence[Path], *, overwrite: bool) -> None:
-    """The same checks for the one output of another command."""
-    _check_free(target, set(map(_identity, inputs)), overwrite)
+    """The same checks for the one output of another command, which reads these files and folders."""
+    files = (file for path in inputs for file in (audio_files(path, ours_too=True) if path.is_dir() else [path]))
+    _check_free(target, set(map(_identity, files)), overwrite)
 
 
 def _check_free(target: Path, inputs: set[object], overwrite: bool) -> None:

@@ -71,6 +71,8 @@ class Method(ABC):
 
     may_be_zero: ClassVar[tuple[str, ...]] = ()
     """Numeric settings must be positive, except these."""
+    sizes: ClassVar[tuple[str, ...]] = ()
+    """The settings that only size a profile when it is learned."""
 
     def __post_init__(self) -> None:
         hints = get_type_hints(type(self))
@@ -102,6 +104,10 @@ class Method(ABC):
                     f" learn a {profile.kind} profile with that setting"
                 )
         return profile
+
+    def stamp(self) -> str:
+        """Changes whenever a file that the settings name does."""
+        return ""
 
     @abstractmethod
     def framing(self, rate: int, latency_ms: float | None) -> Framing:

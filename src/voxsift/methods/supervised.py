@@ -28,6 +28,7 @@ class Supervised(Method):
     noise_entries: int = 8
 
     may_be_zero = ("momentum",)
+    sizes = ("speech_entries", "noise_entries", "speech_order", "noise_order")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -38,6 +38,8 @@ def ar_codebook(clips: Sequence[np.ndarray], *, frame: int, order: int, size: in
     Frames are `frame` samples long, Hann-windowed and half overlapped. Those 20 dB or more below their
     clip's mean energy are left out.
     """
+    if frame <= order:
+        raise VoxsiftError(f"frames of {frame} samples are too short for an AR order of {order}")
     window = np.hanning(frame + 1)[:-1]
     lsf = []
     for clip in clips:

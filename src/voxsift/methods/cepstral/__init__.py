@@ -52,6 +52,7 @@ class SemiSupervised(Method):
 
     name = "semi-supervised"
     may_be_zero = ("sparsity", "start_iterations", "iterations", "prior_weight")
+    sizes = ("speech_entries", "noise_entries", "mel_bands", "coefficients", "components")
 
     def framing(self, rate: int, latency_ms: float | None) -> Framing:
         return half_overlapped(rate, 32, latency_ms, taper=1)
@@ -63,6 +64,10 @@ class SemiSupervised(Method):
                 if getattr(self, name) != getattr(type(self), name):
                     raise VoxsiftError(f"{name} is for whole recordings; the causal form takes frame_iterations")
             setup = setup._replace(iterations=self.frame_iterations)
+        elif self.frame_iterations != type(self).frame_iterations:
+            raise VoxsiftError("frame_iterations is for the causal form; set a latency, or use iterations")
+        if not noise and self.noise_entries != type(self).noise_entries:
+            raise VoxsiftError("noise_entries is the size of a noise profile; without one, use noise_rank")
         core = CausalFilter if causal else SegmentFilter
         return lambda detail: BandedFilter(core(setup, detail), framing, setup.speech.shape[1], self.domain)
 
@@ -124,8 +129,8 @@ class Cepstral(SemiSupervised):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self.coefficients <= self.mel_bands <= 64:
-            raise VoxsiftError("cepstral needs coefficients <= mel_bands <= 64")
+        if self.mel_bands > 64 or (self.features == "mfcc" and self.coefficients > self.mel_bands):
+            raise VoxsiftError("cepstral takes at most 64 mel_bands, and no more coefficients than bands")
 
     def _general(self) -> Profile:
         return bundled(f"cepstral-voice-{self.domain}-{self.features}")

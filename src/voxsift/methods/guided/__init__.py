@@ -1,5 +1,7 @@
 """The default method: the papers' factorisation and Wiener filter, guided by a small network."""
 
+import hashlib
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -36,9 +38,15 @@ class Guided(Method):
     name = "guided"
 
     def __post_init__(self) -> None:
+        if isinstance(self.weights, os.PathLike):
+            object.__setattr__(self, "weights", os.fspath(self.weights))
         super().__post_init__()
         if not (self.factorise or self.guide):
             raise VoxsiftError("guided needs at least one of factorise and guide")
+
+    def stamp(self) -> str:
+        path = Path(self.weights)
+        return hashlib.sha256(path.read_bytes()).hexdigest() if self.weights and path.is_file() else ""
 
     def framing(self, rate: int, latency_ms: float | None) -> Framing:
         return frames_for(rate, latency_ms)
@@ -48,12 +56,8 @@ class Guided(Method):
             raise VoxsiftError("with factorise off, guided cannot use a profile")
         stride = stride_of(framing)
         mode = LOW_DELAY if stride > 1 else STANDARD if causal else AHEAD
-        path = Path(self.weights) if self.weights else BUNDLED / "guided.safetensors"
-        try:
-            arrays = safetensors.numpy.load_file(path)
-            weights = select_weights(arrays, mode, stride)
-        except (OSError, KeyError, safetensors.SafetensorError) as error:
-            raise VoxsiftError(f"{path}: not weights for guided ({error})") from None
+        arrays = _load(self.weights)
+        weights = select_weights(arrays, mode, stride)
         if not self.guide:
             weights.head[:] = 0
             weights.head[-1, B::OUTPUTS] = 1 / LOG_SCALE - 1
@@ -77,3 +81,16 @@ class Guided(Method):
 
     def envelopes(self, profile: Profile) -> tuple[np.ndarray, np.ndarray]:
         return CENTRES_HZ, voice_envelopes(profile.arrays) if profile.kind == "voice" else profile.arrays["entries"]
+
+
+def _load(path: str) -> dict[str, np.ndarray]:
+    """The bundled weights, or those at `path` if they have the same shapes: the kernels do not check them."""
+    bundled = safetensors.numpy.load_file(BUNDLED / "guided.safetensors")
+    try:
+        arrays = safetensors.numpy.load_file(path) if path else bundled
+    except (OSError, TypeError, safetensors.SafetensorError) as error:
+        raise VoxsiftError(f"{path}: not weights for guided ({error})") from None
+    for name, expected in bundled.items():
+        if name not in arrays or arrays[name].shape != expected.shape or not np.isfinite(arrays[name]).all():
+            raise VoxsiftError(f"{path}: not weights for guided ({name} must be finite, of shape {expected.shape})")
+    return arrays

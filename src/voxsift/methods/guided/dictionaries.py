@@ -65,7 +65,10 @@ def lay_out(
 ) -> Dictionaries:
     """The dictionaries for audio at `rate`. Training plays a voice at another `speed`."""
     heard = rate / 2 >= CENTRES_HZ
-    envelopes = _unit_sum(heard * (voice_envelopes(general) if voice is None else voice_envelopes(voice, RATE * speed)))
+    envelopes = _unit_sum(voice_envelopes(general))
+    if voice is not None:
+        envelopes = _widened(_unit_sum(voice_envelopes(voice, RATE * speed)), envelopes)
+    envelopes = _unit_sum(heard * envelopes)
     in_range, hints = np.zeros(COMBS), np.zeros((2, CELLS))
     if noises:
         rms = np.mean([_unit_sum(noise["rms"] * heard) for noise in noises], axis=0)
@@ -80,6 +83,19 @@ def lay_out(
     noise = _unit_sum(np.vstack([np.empty((0, CELLS)), *(noise["entries"] for noise in noises)]) * heard)
     arrays = envelopes, envelopes.T, _COMBS, _COMBS.T, noise, in_range, hints
     return Dictionaries(*map(aligned, arrays))
+
+
+def _widened(own: np.ndarray, general: np.ndarray) -> np.ndarray:
+    """A voice learned from narrow-band audio would take its upper band for noise. So there, each envelope goes on
+    as the general one that is most like it below."""
+    share = own.max(axis=0) / general.max(axis=0)
+    if share[-1] > 0.02:
+        return own
+    top = 1 + np.flatnonzero(share > 0.4)[-1]
+    gaps = np.log(own[:, None, :top] / general[:, :top])
+    nearest = gaps.var(axis=2).argmin(axis=1)
+    scales = np.exp(gaps[np.arange(len(own)), nearest, -16:].mean(axis=1, keepdims=True))
+    return np.hstack([own[:, :top], scales * general[nearest, top:]])
 
 
 def _unit_sum(rows: np.ndarray) -> np.ndarray:
