@@ -53,7 +53,12 @@ def train_entries(
     random = np.random.default_rng(0)
     target = _widened(np.maximum(spectra / np.float32(level), np.float32(_SPECTRUM_FLOOR)))
     mean = target[:, :bins].mean(axis=0)
-    entries = pack(random.uniform(0.5, 1.5, (count, bins)) * (mean + 1e-3))
+    start = random.uniform(0.5, 1.5, (count, bins)) * (mean + 1e-3)
+    if divergence == "kullback-leibler":  # from entries that are all alike, its first dozens of steps do little
+        totals = target.sum(axis=1, dtype=np.float64)
+        picked = random.choice(frames, count, p=totals / totals.sum())
+        start = 0.2 * start + target[picked, :bins] * (bins / totals[picked, None])
+    entries = pack(start)
     activations = _widened(
         random.uniform(0.5, 1.5, (frames, count)) * target.sum(axis=1, keepdims=True) / (count * bins)
     )

@@ -1,9 +1,10 @@
 """Arithmetic that vectorises inside kernels, where libm and small BLAS calls would not.
 
-All of it is float32. The matrix product is spelled out as LLVM vectors, which compile for any processor.
+It is float32. The matrix product is spelled out as LLVM vectors, which compile for any processor.
 """
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -74,6 +75,18 @@ def tanh(x: Any) -> Any:
     return np.float32(2) / (np.float32(1) + exp(np.float32(-2) * x)) - np.float32(1)
 
 
+@inner
+def any_log(x: Any) -> Any:
+    """`log` for float32, and the exact one for float64."""
+    return np.float64(log(x)) if isinstance(x, np.float32) else np.log(x)
+
+
+@inner
+def any_power(x: Any, exponent: float) -> Any:
+    """Likewise, x ** exponent."""
+    return np.float64(exp(np.float32(exponent) * log(x))) if isinstance(x, np.float32) else x**exponent
+
+
 @intrinsic
 def copy_lanes(typing: Any, source: Any, start: Any, target: Any, at: Any) -> Any:
     """target[at : at + WIDTH] = source[start : start + WIDTH], unchecked."""
@@ -90,6 +103,7 @@ def copy_lanes(typing: Any, source: Any, start: Any, target: Any, at: Any) -> An
 
 def _tile(rows: int, vectors: int) -> Callable[..., None]:
     """An intrinsic that adds one tile of a product, `rows` by `vectors * WIDTH`, summing in registers."""
+    ways = max(1, 4 // (rows * vectors))  # a small tile splits its sums, so that no addition waits for the last
 
     @intrinsic
     def tile(typing: Any, left: Any, stride: Any, right: Any, out: Any, row: Any, column: Any) -> Any:
@@ -105,19 +119,33 @@ def _tile(rows: int, vectors: int) -> Callable[..., None]:
 
             lines = [builder.add(top, index(r)) for r in range(rows)]
             homes = [[vector_at(c, line, v) for v in range(vectors)] for line in lines]
-            sums = [[cgutils.alloca_once_value(builder, builder.load(p, align=4)) for p in ps] for ps in homes]
-            with cgutils.for_range(builder, depth) as loop:
-                weights = [builder.load(vector_at(b, loop.index, v), align=4) for v in range(vectors)]
-                for line, totals in zip(lines, sums, strict=True):
-                    scalar = builder.load(builder.gep(a.data, [builder.add(builder.mul(line, step), loop.index)]))
+            sums = [
+                [
+                    [cgutils.alloca_once_value(builder, _VECTOR(None) if way else builder.load(p, align=4)) for p in ps]
+                    for ps in homes
+                ]
+                for way in range(ways)
+            ]
+
+            def add_term(k: ir.Value, way: int) -> None:
+                weights = [builder.load(vector_at(b, k, v), align=4) for v in range(vectors)]
+                for line, totals in zip(lines, sums[way], strict=True):
+                    scalar = builder.load(builder.gep(a.data, [builder.add(builder.mul(line, step), k)]))
                     lane = builder.insert_element(_VECTOR(None), scalar, _INT(0))
                     spread = builder.shuffle_vector(lane, lane, ir.VectorType(_INT, WIDTH)(None))
                     for weight, total in zip(weights, totals, strict=True):
                         product = builder.fmul(spread, weight, flags=("contract",))
                         builder.store(builder.fadd(builder.load(total), product, flags=("contract",)), total)
-            for ps, totals in zip(homes, sums, strict=True):
-                for home, total in zip(ps, totals, strict=True):
-                    builder.store(builder.load(total), home, align=4)
+
+            rounds = builder.udiv(depth, index(ways))
+            with cgutils.for_range(builder, rounds) as loop:
+                for way in range(ways):
+                    add_term(builder.add(builder.mul(loop.index, index(ways)), index(way)), way)
+            if ways > 1:
+                with cgutils.for_range(builder, depth, builder.mul(rounds, index(ways))) as loop:
+                    add_term(loop.index, 0)
+            for r, v in np.ndindex(rows, vectors):
+                builder.store(reduce(builder.fadd, (builder.load(way[r][v]) for way in sums)), homes[r][v], align=4)
 
         return types.void(left, types.intp, right, out, types.intp, types.intp), build
 

@@ -11,6 +11,7 @@ import numpy as np
 from voxsift.jit import inner, kernel
 from voxsift.methods.cepstral.prior import ROWS, TA, TB, TC, Prior, bound_terms, log_likelihood
 from voxsift.models.linear import match, mix
+from voxsift.models.simd import any_log, any_power
 
 FLOOR = 1e-12
 PAPER, TIGHT, FAST = range(3)
@@ -100,7 +101,7 @@ def objective(p: Problem, fit: Fit, work: Work) -> float:
     for t in range(len(p.Y)):
         mix(fit.U[t], fit.H, X)
         for f in range(len(X)):
-            J += p.Y[t, f] * math.log(p.Y[t, f] / X[f]) + (X[f] - p.Y[t, f])
+            J += p.Y[t, f] * any_log(p.Y[t, f] / X[f]) + (X[f] - p.Y[t, f])
         for k in range(len(fit.D)):
             J += p.sparsity * fit.U[t, k]
         if p.weight:
@@ -190,10 +191,8 @@ def _bands(p: Problem, fit: Fit) -> None:
 def _extrapolate(now: np.ndarray, before: np.ndarray, reach: float, out: np.ndarray) -> None:
     for i in range(len(now)):
         for j in range(now.shape[1]):
-            moved = reach > 0 and now[i, j] != before[i, j]
-            out[i, j] = (
-                max(now[i, j] * min(max(now[i, j] / before[i, j], 0.5), 2.0) ** reach, FLOOR) if moved else now[i, j]
-            )
+            change = any_power(min(max(now[i, j] / before[i, j], np.float32(0.5)), np.float32(2)), reach)
+            out[i, j] = max(now[i, j] * change, FLOOR) if reach > 0 else now[i, j]
 
 
 @inner
