@@ -44,7 +44,9 @@ class Mixer:
         random = np.random.default_rng([self._seed, 0, index])
         length = CHUNK * int(random.choice([2, 3, 3, 4, 4, 5, 6, 8, 12]))
         talker, speed = self._talker(random), log_uniform(random, 0.82, 1.22)
-        with_voice, with_noise = random.random() < 0.15, random.random() < 0.38
+        if random.random() < 0.14:  # high voices, which would otherwise pass for animal calls
+            speed = log_uniform(random, 1.2, 1.65)
+        with_voice, with_noise = random.random() < 0.15, random.random() < 0.45
         clean = self._talk(random, talker, speed, length)
         if not with_voice and random.random() < 0.2:  # a conversation
             turn = int(random.integers(RATE, length))
@@ -66,7 +68,7 @@ class Mixer:
             noise[slice(at, None) if random.random() < 0.5 else slice(sample, at)] *= _gain(-random.uniform(6, 40))
         if random.random() < 0.02:
             clean[: random.integers(length // 2, length + 1)] = 0
-        if with_noise and random.random() < 0.12:  # another noise's profile
+        if with_noise and random.random() < 0.08:  # another noise's profile
             noise[:sample] = self._background(random, sample, babble=0.2)
 
         rate, channel = _channel(random)

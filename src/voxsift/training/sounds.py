@@ -107,7 +107,7 @@ def _calls(random: Generator, length: int) -> np.ndarray:
         tone = _harmonics(random, np.minimum(centre * np.exp(shape), 7800), count, random.uniform(0.3, 2))
         return tone * np.hanning(size) ** random.uniform(0.3, 1)
 
-    return _scatter(random, length, log_uniform(random, 0.3, 1.5) / seconds, call)
+    return _scatter(random, length, log_uniform(random, 0.3, 5) / seconds, call)
 
 
 def _bells(random: Generator, length: int) -> np.ndarray:
@@ -124,8 +124,8 @@ def _bells(random: Generator, length: int) -> np.ndarray:
         )
         return sum(rings, np.zeros(len(t)))
 
-    chimes = [bell() for _ in range(random.integers(1, 8))]
-    return _scatter(random, length, log_uniform(random, 0.7, 8), _picker(random, chimes))
+    chimes = [bell() for _ in range(random.integers(1, 14))]
+    return _scatter(random, length, log_uniform(random, 0.7, 25), _picker(random, chimes))
 
 
 def _notes(random: Generator, length: int) -> np.ndarray:

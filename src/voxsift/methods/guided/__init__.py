@@ -32,6 +32,8 @@ class Guided(Method):
     """Without the factorisation the network works alone, and profiles cannot be used."""
     guide: bool = True
     """Without the network the gain is the plain Wiener filter of the factorisation."""
+    spare_rumble: bool = True
+    """Leave alone what is below 50 Hz and too faint to hear."""
     weights: str = ""
     """The path of weights that you trained, in place of the bundled ones."""
 
@@ -71,6 +73,7 @@ class Guided(Method):
             ahead=mode == AHEAD,
             factorise=self.factorise,
             adapt=self.adapt,
+            spare=self.spare_rumble and self.guide,
         )
 
     def learning_rate(self, rate: int) -> int:

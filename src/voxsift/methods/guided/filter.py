@@ -15,7 +15,9 @@ from voxsift.methods.guided.gains import (
     FRAME_GAIN,
     GAIN,
     PAST,
+    PAST_IMAG,
     PAST_NOISE,
+    PAST_REAL,
     PAST_TREBLE,
     PAST_Y,
     decide,
@@ -25,6 +27,7 @@ from voxsift.methods.guided.gains import (
     step_gains,
 )
 from voxsift.methods.guided.network import LOOK_AHEAD, Weights, decode, encode, repeat, start_activity
+from voxsift.methods.guided.rumble import follow_rumble, spare_rumble, start_rumble
 from voxsift.models.treble import follow_treble, start_treble, treble_gains
 
 _TOP_CELLS = 10
@@ -43,11 +46,12 @@ class GuidedFilter(Filter):
         ahead: bool,
         factorise: bool,
         adapt: bool,
+        spare: bool,
     ) -> None:
         factors = start_factors(dictionaries)
         state = start_observer(framing), factors, start_clusters(), start_activity(), start_decision()
-        settings = stride_of(framing), ahead, factorise, adapt and factorise
-        self._stages = box((settings, dictionaries, weights, *state, start_treble(BINS, framing.bins)))
+        settings = stride_of(framing), ahead, factorise, adapt and factorise, spare
+        self._stages = box((settings, dictionaries, weights, *state, start_treble(BINS, framing.bins), start_rumble()))
         self._bins, self._delay = framing.bins, LOOK_AHEAD * ahead
         self._frames = 0
         self._fit_width = (2 * CELLS + len(factors.activations)) * detail
@@ -81,8 +85,8 @@ class GuidedFilter(Filter):
 @kernel
 def _run(spectra: np.ndarray, first: int, stages: Box, gains: np.ndarray, fits: np.ndarray) -> float:
     """Fill `gains`, and `fits` if it has columns. Returns the latest speech probability, or -1 for no news."""
-    settings, dictionaries, weights, observer, factors, clusters, activity, decision, treble = stages.contents
-    stride, ahead, factorising, adapting = settings
+    settings, dictionaries, weights, observer, factors, clusters, activity, decision, treble, rumble = stages.contents
+    stride, ahead, factorising, adapting, sparing = settings
     speech = -1.0
     for t in range(len(spectra)):
         step, phase = divmod(first + t, stride)
@@ -105,12 +109,15 @@ def _run(spectra: np.ndarray, first: int, stages: Box, gains: np.ndarray, fits: 
             if then[PAST_Y, 0] > 0:
                 decode(weights, activity, due, ahead, decision.outputs)
                 decide(decision, then)
+                if sparing:
+                    follow_rumble(then[PAST_REAL], then[PAST_IMAG], decision.cells[GAIN], rumble)
                 if adapting:
                     absorb(then[PAST_Y], then[PAST_NOISE], decision.cells[GAIN], clusters)
         if stride == 1:
             step_gains(decision, observer, due, ahead, gains[t])
         else:
             frame_gains(decision, observer, phase / stride, gains[t])
+        spare_rumble(rumble, gains[t])
         top = decision.cells[GAIN if stride == 1 else FRAME_GAIN, -_TOP_CELLS:]
         treble_gains(treble, decision.past[due % PAST, PAST_TREBLE], top, gains[t])
         if fits.shape[1]:
