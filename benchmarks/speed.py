@@ -1,5 +1,6 @@
 """CPU time on one thread, beside the fastest alternative in the same run."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import time
 import warnings
 from functools import partial
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import soundfile
@@ -19,8 +21,9 @@ from benchmarks.sets import clips, stretch
 from benchmarks.tables import publish
 from voxsift.frames.analysis import spectrogram
 from voxsift.methods import METHODS, method_class
+from voxsift.methods.banded import training_spectra
 from voxsift.methods.guided import network
-from voxsift.models.nmf import fit_activations, pack, train_entries
+from voxsift.models.nmf import Divergence, fit_activations, pack, train_entries
 from voxsift.models.profile import bundled
 
 COMMAND = [sys.executable, "-m", "voxsift"]
@@ -82,12 +85,17 @@ def kernels(corpus: Path) -> None:
     label = f"Itakura-Saito activations, to the peer's 50-step divergence ({steps} steps)"
     rows = [_row(label, "scikit-learn", 1000 * times / len(spectra), "µs/frame")]
 
-    for beta, name in enumerate(("itakura-saito", "kullback-leibler")):
-        data, peer = np.sqrt(spectra), NMF(32, init="random", beta_loss=beta, max_iter=200, **settings)
+    speech = [clip[:16000] for clip in clips(corpus / "train/speech/librispeech", 16000)[:40]]
+    examples = {
+        "40 s of 40 speakers": training_spectra(speech, method.framing(16000, None), "magnitude") + np.float32(1e-4),
+        "30 s of noisy speech": np.sqrt(spectra),
+    }
+    for (source, data), (beta, name) in itertools.product(examples.items(), enumerate(get_args(Divergence))):
+        peer = NMF(32, init="random", beta_loss=beta, max_iter=200, **settings)
         goal = _divergence(data, peer.fit_transform(data) @ peer.components_, beta)
         train = partial(train_entries, data, 32, name)
         steps = next(n for n in range(10, 400, 5) if _divergence(data, np.dot(*train(n)[::-1]), beta) <= goal)
-        label = f"{name.title()} training, to the peer's 200-step loss ({steps} steps)"
+        label = f"{name.title()} training on {source}, to the peer's 200-step loss ({steps} steps)"
         rows.append(_row(label, "scikit-learn", race(partial(train, steps), partial(peer.fit, data)), "ms"))
 
     times = race(

@@ -53,12 +53,7 @@ def train_entries(
     random = np.random.default_rng(0)
     target = _widened(np.maximum(spectra / np.float32(level), np.float32(_SPECTRUM_FLOOR)))
     mean = target[:, :bins].mean(axis=0)
-    start = random.uniform(0.5, 1.5, (count, bins)) * (mean + 1e-3)
-    if divergence == "kullback-leibler":  # from entries that are all alike, its first dozens of steps do little
-        totals = target.sum(axis=1, dtype=np.float64)
-        picked = random.choice(frames, count, p=totals / totals.sum())
-        start = 0.2 * start + target[picked, :bins] * (bins / totals[picked, None])
-    entries = pack(start)
+    entries = pack(random.uniform(0.5, 1.5, (count, bins)) * (mean + 1e-3))
     activations = _widened(
         random.uniform(0.5, 1.5, (frames, count)) * target.sum(axis=1, keepdims=True) / (count * bins)
     )
@@ -190,10 +185,15 @@ def _gradient_terms(
     for i in range(size):
         terms[i] = _FLOOR
     add_product(h, width, rows, terms, frames)
+    if itakura_saito:
+        for i in range(size):
+            positive[i] = inverse = np.float32(1) / terms[i]
+            terms[i] = y[i] * inverse * inverse
+        return
     for i in range(size):
-        inverse = np.float32(1) / terms[i]
-        positive[i] = weight = inverse if itakura_saito else np.float32(1)
-        terms[i] = y[i] * inverse * weight
+        terms[i] = y[i] / terms[i]
+    for i in range(rows.shape[1]):  # the same for every frame, so only the first is read
+        positive[i] = 1
 
 
 @inner
