@@ -18,7 +18,7 @@ from voxsift.jit import inner, intrinsic
 WIDTH = 16
 """The columns of a product come in multiples of this."""
 # Eight registers of sums keep the multipliers busy: eight rows of one register, or four rows of two.
-_ROWS = 8 if "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features()).split(",") else 4
+_ROWS = 8 if "+avx512f" in (vars(config)["CPU_FEATURES"] or get_host_cpu_features()).split(",") else 4
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _VECTOR = ir.VectorType(_FLOAT, WIDTH)
