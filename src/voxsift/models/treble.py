@@ -49,7 +49,7 @@ def treble_gains(treble: Treble, own: np.ndarray, top_gains: np.ndarray, out: np
     for band in range(len(treble.edges) - 1):
         bins, gain = (
             out[treble.edges[band] : treble.edges[band + 1]],
-            exp(np.float32(1.25 - 0.75 * own[band]) * log_top),
+            exp(np.float32(1.25 - 1.1 * own[band]) * log_top),
         )
         for k in range(len(bins)):
             bins[k] = gain

@@ -58,6 +58,8 @@ class Mixer:
         rival = with_voice and random.random() < 0.45
         noise = self._background(random, sample + length, babble=0.4 if with_voice else 0.2)
         noise *= _gain(-_snr_db(random) - 10 * rival) / (0.9 * noise[sample:].std() + 0.1 * noise.std())
+        if random.random() < 0.08:
+            noise += hum(random, len(noise)) * _gain(-random.uniform(3, 22))
         if rival:
             other = self._talk(random, self._talker(random), log_uniform(random, 0.82, 1.22), length)
             noise[sample:] += other * _gain(-random.uniform(0, 12))
@@ -193,13 +195,13 @@ def _equalise(random: Generator, sound: np.ndarray, decibels: float) -> np.ndarr
 def _channel(random: Generator) -> tuple[int, Callable[[np.ndarray], np.ndarray]]:
     """The rate of the recording, and the band limits that speech and noise both pass through."""
     kind, sections = random.random(), []
-    if kind < 0.2:
-        top = random.uniform(3300, 3900) if kind < 0.15 else random.uniform(4000, 7500)
+    if kind < 0.25:
+        top = random.uniform(3300, 3900) if kind < 0.2 else random.uniform(4000, 7500)
         sections.append(signal.ellip(8, 0.5, 70, top, fs=RATE, output="sos"))
-    if kind < 0.09 or kind > 0.92:
-        low = random.uniform(150, 400) if kind < 0.09 else random.uniform(50, 200)
+    if kind < 0.14 or kind > 0.92:
+        low = random.uniform(150, 400) if kind < 0.14 else random.uniform(50, 200)
         sections.append(signal.butter(random.integers(2, 6), low, "highpass", fs=RATE, output="sos"))
-    if kind < 0.06:  # a telephone handset's rise
+    if kind < 0.1:  # a telephone handset's rise
         sections.append(np.array([[1.6, -1.6 * random.uniform(0.3, 0.8), 0, 1, 0, 0]]))
-    rate = 8000 if kind < 0.15 and random.random() < 0.7 else RATE
+    rate = 8000 if kind < 0.2 and random.random() < 0.7 else RATE
     return rate, lambda sound: signal.sosfilt(np.vstack(sections), sound + 1e-12) if sections else sound
