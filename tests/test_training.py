@@ -1,5 +1,7 @@
 """The training recipe. These need the `train` extra."""
 
+from importlib.resources import files
+
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -47,6 +49,14 @@ def test_the_run_time_network_equals_the_trained_one(mode, latency_ms, tmp_path)
         lanes.adapt(gains)
         trained = overlap_add(spectra, lanes.framing)[0].numpy()
         np.testing.assert_allclose(ours[start : start + len(trained)], trained, atol=2e-4 * np.abs(trained).max())
+
+
+def test_exported_weights_can_be_restored():
+    bundled = safetensors.numpy.load_file(files("voxsift") / "bundled/guided.safetensors")
+    network = Network()
+    network.restore(bundled)
+    for name, layer in network.export().items():
+        np.testing.assert_allclose(layer, bundled[name], atol=1e-6)
 
 
 def test_the_recipe_is_seeded_and_resumes_and_its_weights_run(tmp_path, capsys):

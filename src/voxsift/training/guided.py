@@ -40,6 +40,7 @@ def train(
     noise: Path,
     out: Path,
     *,
+    start_from: Path | None = None,
     steps: int = 22000,
     lanes: int = 24,
     learning_rate: float = 6.5e-3,
@@ -58,6 +59,7 @@ def train(
         speech: Clean speech, one speaker per file.
         noise: Noise without intelligible speech.
         out: The folder for the checkpoint and for guided.safetensors, the best weights so far.
+        start_from: A guided.safetensors to train further, such as the bundled one. By default, random weights.
         steps: How many updates to make in all.
         lanes: Seconds of audio per update.
         learning_rate: Muon's, at its peak. Adam, for biases and heads, uses a third of it.
@@ -76,10 +78,13 @@ def train(
     torch.manual_seed(seed)
     speech_clips, held_speech = split(as_targets(load_folder(speech)))
     noise_clips, held_noise = split(load_folder(noise))
-    general = learn_voice_arrays([clip[:24000] for clip in speech_clips])
-    held = Mixer(held_speech, held_noise, general, seed=12345, synthetic=20)
-
     network = Network().to(device)
+    if start_from:
+        general = safetensors.numpy.load_file(start_from)  # it holds the speech dictionary that the network knows
+        network.restore(general)
+    else:
+        general = learn_voice_arrays([clip[:24000] for clip in speech_clips])
+    held = Mixer(held_speech, held_noise, general, seed=12345, synthetic=20)
     average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(0.99))
     matrices = {name: p for name, p in network.named_parameters() if "weight" in name}
     others = [p for name, p in network.named_parameters() if name not in matrices]

@@ -100,6 +100,22 @@ class Network(nn.Module):
         }
         return {name: layer.detach().cpu().contiguous().numpy() for name, layer in layers.items()}
 
+    @torch.no_grad()
+    def restore(self, exported: dict[str, np.ndarray]) -> None:
+        """Become the network that `exported` came from."""
+        layers = {name: torch.tensor(layer) for name, layer in exported.items()}
+        for name in _PLAIN:
+            _set_layer(getattr(self, name), layers[name])
+        for layer, rows in zip(self.encode, layers["encode"].chunk(len(self.encode)), strict=True):
+            _set_layer(layer, rows)
+        for name in ("first", "second"):
+            _set_gates(getattr(self, name), layers[name][: -BAND_WIDTH - 1])
+            _set_layer(getattr(self, f"{name}_out"), layers[name][-BAND_WIDTH - 1 :])
+        _set_gates(self.full, layers["full"])
+        self.place.copy_(layers["place"])
+        shared = layers["head"].mean(0, keepdim=True)
+        self.head.copy_(torch.cat([shared, layers["head"] - shared]))
+
 
 _PLAIN = "embed", "down", "squeeze", "full_out", "spread", "up", "up_ahead", "next_skip", "decode"
 
@@ -117,3 +133,19 @@ def _layer(linear: nn.Module) -> Tensor:
 def _gates(lstm: nn.LSTM) -> Tensor:
     from_input, from_state, bias, more_bias = lstm.parameters()
     return torch.cat(torch.vstack([from_input.T, bias + more_bias, from_state.T]).chunk(4, dim=1))
+
+
+def _set_layer(linear: nn.Module, rows: Tensor) -> None:
+    weight, *bias = linear.parameters()
+    weight.copy_(rows[: weight.shape[1]].T)
+    for parameter in bias:
+        parameter.copy_(rows[-1])
+
+
+def _set_gates(lstm: nn.LSTM, rows: Tensor) -> None:
+    from_input, from_state, bias, more_bias = lstm.parameters()
+    joined = torch.cat(rows.chunk(4), dim=1)
+    from_input.copy_(joined[: lstm.input_size].T)
+    bias.copy_(joined[lstm.input_size])
+    more_bias.zero_()
+    from_state.copy_(joined[lstm.input_size + 1 :].T)
