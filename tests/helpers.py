@@ -40,6 +40,12 @@ def error_db(actual, expected):
     return 10 * np.log10((np.sum((actual - expected) ** 2) + 1e-300) / np.sum(expected**2))
 
 
+def same_sound(path, other):
+    """To the last bit but one, since kernels may round otherwise when freshly compiled than when cached."""
+    ours, theirs = (soundfile.read(p, dtype="int16")[0].astype(int) for p in (path, other))
+    return ours.shape == theirs.shape and np.abs(ours - theirs).max() <= 1
+
+
 def lag(actual, expected):
     size = 2 * max(len(actual), len(expected))
     correlation = np.fft.irfft(np.fft.rfft(actual, size) * np.fft.rfft(expected, size).conj())

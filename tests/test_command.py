@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import pty
@@ -11,7 +12,7 @@ import pytest
 import soundfile
 
 import voxsift
-from helpers import COMMAND, LEARNERS, error_db, example, names, noisy, streamed, until, write
+from helpers import COMMAND, LEARNERS, error_db, example, names, noisy, same_sound, streamed, until, write
 
 
 def test_help_and_version_load_nothing_heavy():
@@ -114,7 +115,9 @@ def test_a_name_cannot_steer_the_terminal(cli):
 def test_standard_input_and_output(tmp_path, name):
     source = write(tmp_path / name, noisy())
     done = subprocess.run([*COMMAND, "enhance", "-"], input=source.read_bytes(), capture_output=True, check=True)
-    assert done.stdout == voxsift.enhance_file(source).read_bytes()
+    target = voxsift.enhance_file(source)
+    assert done.stdout[:4] == target.read_bytes()[:4]
+    assert same_sound(io.BytesIO(done.stdout), target)
 
 
 def test_the_progress_bar_shows_on_a_terminal(tmp_path):

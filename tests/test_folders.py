@@ -10,7 +10,7 @@ import pytest
 import soundfile
 
 import voxsift
-from helpers import COMMAND, names, noisy, until, write
+from helpers import COMMAND, names, noisy, same_sound, until, write
 
 FILES = ["a.wav", "deep/er/b.FLAC", "deep/ç d.wav"]
 
@@ -35,7 +35,7 @@ def test_the_tree_is_mirrored_and_failures_are_listed(cli, folder, jobs):
         status, out, err = cli("enhance", "in", "-o", "in/out", "--jobs", jobs)
         assert (status, out, names(folder / "out")) == (1, "", FILES)
         assert [counts in err, "in/broken.mp3: not audio" in err, err.count("\n")] == [True, True, 2]
-    assert (folder / "out/a.wav").read_bytes() == (folder / "a.clean.wav").read_bytes()
+    assert same_sound(folder / "out/a.wav", folder / "a.clean.wav")
     cli("enhance", "in")
     assert names(Path("in.clean")) == FILES
 
@@ -131,7 +131,7 @@ def test_a_cluster_finishes_when_a_worker_is_killed(tmp_path):
         for process in processes:
             process.kill()
     assert names(tmp_path / "in.clean") == names(tmp_path / "in")
-    assert (tmp_path / "in.clean/07.wav").read_bytes() == voxsift.enhance_file(tmp_path / "in/07.wav").read_bytes()
+    assert same_sound(tmp_path / "in.clean/07.wav", voxsift.enhance_file(tmp_path / "in/07.wav"))
 
 
 def test_only_our_own_outputs_are_passed_over(cli, folder):

@@ -34,6 +34,7 @@ def ffmpeg(tmp_path):
     [
         "-c:v libx265 -preset ultrafast -x265-params log-level=none -tag:v hvc1 a.mp4",
         "-c:v prores -profile:v 2 a.mov",
+        "-c:v prores -vf setsar=4/3 a.mov",
         "-c:v copy -aspect 16:9 a.mp4",
         "-c:v copy -c:a pcm_bluray a.m2ts",
         "-c:v copy -metadata com.android.version=14 -movflags use_metadata_tags a.mp4",
@@ -44,7 +45,7 @@ def test_a_video_keeps_what_players_need(ffmpeg, making):
         with av.open(str(path)) as container:
             picture = container.streams.video[0]
             android = container.metadata.get("com.android.version")
-            return describe(path)[0], picture.codec_context.codec_tag, picture.sample_aspect_ratio, android
+            return describe(path)[0], picture.codec_context.codec_tag, picture.sample_aspect_ratio or 1, android
 
     source = ffmpeg(f"-i v.mp4 -i s.wav {making}")
     assert facts(enhance_file(source)) == facts(source)

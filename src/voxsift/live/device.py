@@ -39,7 +39,7 @@ class Duplex:
     """The callback of a full-duplex device. Each block goes straight through, with no queue of ours.
 
     After a stall the sound system hands over stale input in a burst, which would stay in its buffers as extra
-    delay. So then `stalled` is set, and the device should be restarted.
+    delay. So then `stalled` is set, for `mend` to see.
     """
 
     def __init__(self, stream: Stream) -> None:
@@ -57,7 +57,14 @@ class Duplex:
         meter.before += share * (float(np.vdot(heard, heard)) / max(heard.size, 1) - meter.before)
         meter.after += share * (float(np.vdot(played, played)) / max(heard.size, 1) - meter.after)
 
-    def restart(self, device: Any) -> None:
+    def mend(self, device: Any) -> None:
+        """Restart `device` if it stalled, or if it stopped after working: PortAudio may give up in a stall."""
+        if not self.stalled:
+            if device.active:
+                return
+            if self._last is None:
+                raise VoxsiftError("the sound device stopped")
+            self.meter.dropouts += 1
         device.abort()
         self.stalled, self._last = False, None
         device.start()
@@ -73,9 +80,6 @@ def run(stream: Stream, source: str | None, sink: str, show: Callable[[Meter], b
             duplex.meter.delay_seconds = sum(device.latency) + stream.latency / stream.rate
             while show(duplex.meter):
                 time.sleep(0.1)
-                if duplex.stalled:
-                    duplex.restart(device)
-                elif not device.active:
-                    raise VoxsiftError("the sound device stopped")
+                duplex.mend(device)
     except (system.PortAudioError, ValueError) as error:
         raise VoxsiftError(" ".join(str(error).split())) from None
