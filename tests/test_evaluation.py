@@ -27,11 +27,13 @@ def test_sdr_forgives_a_short_filter():
 
 def test_pairs_match_by_name_and_trouble_is_reported(cli, tmp_path):
     speech = example()[0]
-    for name in ("a", "sub/b", "rate", "length", "alone", "tiny"):
+    for name in ("a", "sub/b", "rate", "length", "late", "alone", "tiny"):
         write(tmp_path / f"clean/{name}.flac", speech[4000:4100] if name == "tiny" else speech)
     for name, x, rate in [
         ("a.wav", noisy(), 16000),
         ("sub/b.clean.aiff", speech, 16000),
+        ("sub/b.wav", noisy(), 16000),
+        ("late.wav", np.roll(noisy(), 319), 16000),
         ("rate.wav", speech, 8000),
         ("length.wav", noisy()[:-99], 16000),
         ("tiny.wav", noisy()[4000:4100], 16000),
@@ -40,15 +42,18 @@ def test_pairs_match_by_name_and_trouble_is_reported(cli, tmp_path):
         write(tmp_path / "test" / name, x, rate)
     status, out, err = cli("evaluate", "clean", "test", "--json")
     result = json.loads(out)
-    assert (status, [file["name"] for file in result["files"]]) == (1, ["a", "length", "sub/b", "tiny"])
+    assert (status, [file["name"] for file in result["files"]]) == (1, ["a", "late", "length", "sub/b", "tiny"])
     assert result["files"][0]["si_sdr"] == pytest.approx(5, abs=0.3)
+    assert result["files"][3]["si_sdr"] > 50
     assert result["mean"]["si_sdr"] == pytest.approx(np.mean([file["si_sdr"] for file in result["files"]]))
     for problem in (
         "alone: unpaired",
         "extra: unpaired",
         "rate: the sample rates differ",
         "length: the lengths differ",
+        "late: it is 319 samples late",
         "tiny: no mcd: too short",
+        "the mean mcd is of 4 of the 5 files",
     ):
         assert problem in err
     status, out, _ = cli("evaluate", "clean/a.flac", "test/a.wav")

@@ -5,10 +5,12 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import time
-import timeit
+from contextlib import suppress
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -24,18 +26,16 @@ def start():
     """Starts programs that talk to the server. `room` is the microphone's sink; `voxsift_mic` is the result."""
     with tempfile.TemporaryDirectory() as home:
         env = os.environ | {"HOME": home, "XDG_RUNTIME_DIR": home, "PULSE_SERVER": f"unix:{home}/socket"}
-        env |= {"PULSE_SOURCE": "room.monitor", "PULSE_SINK": "voxsift"}
+        env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
         processes = []
 
         def run(*words, **options):
-            processes.append(subprocess.Popen(words, env=env, **options))
+            processes.append(subprocess.Popen(words, env=env, start_new_session=True, **options))
             return processes[-1]
 
         modules = [
             f"module-native-protocol-unix socket={home}/socket",
             "module-null-sink sink_name=room rate=48000 channels=1 norewinds=1",
-            "module-null-sink sink_name=voxsift rate=48000 channels=1 norewinds=1",
-            "module-remap-source master=voxsift.monitor source_name=voxsift_mic",
         ]
         run(
             "pulseaudio",
@@ -46,9 +46,11 @@ def start():
             stderr=subprocess.DEVNULL,
         )
         until(lambda: run("pactl", "info", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).wait() == 0)
+        run("pactl", "set-default-source", "room.monitor").wait()
         yield run
         for process in reversed(processes):
-            process.kill()
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
             process.wait()
 
 
@@ -73,30 +75,54 @@ def listen(start, tmp_path):
     return delay / 48000, np.quantile(frames, 0.1) / (x - speech).std()
 
 
-def test_stream_between_pipes_makes_a_virtual_microphone(start, tmp_path):
-    microphone = start("parec", *RAW, stdout=-1)
-    cleaner = start(*COMMAND, "stream", "--rate", "48000", "--format", "f32le", stdin=microphone.stdout, stdout=-1)
-    cleaner.stdout.read(4)
-    until(
-        lambda: timeit.timeit(lambda: cleaner.stdout.read(48000 * 4), number=1) > 0.9
-    )  # past what queued at its start
-    start("pacat", *RAW, stdin=cleaner.stdout)
-    assert listen(start, tmp_path)[1] < 0.4
+def recipe(word):
+    """The commands in docs/live.md that hold `word`."""
+    blocks = re.findall(r"(?s)```sh\n(.*?)```", (Path(__file__).parents[1] / "docs/live.md").read_text())
+    return next(block for block in blocks if word in block)
+
+
+@pytest.fixture
+def virtual_microphone(start):
+    """Loads the recipe's modules, and returns its last command."""
+    *modules, command = recipe("voxsift_mic").splitlines()
+    assert start("bash", "-ec", "\n".join(modules), stdout=subprocess.DEVNULL).wait() == 0
+    return command
+
+
+def test_stream_between_pipes_skips_its_backlog(start, virtual_microphone, tmp_path):
+    slow_start = f'export PULSE_SINK=voxsift; voxsift() {{ sleep 2; command voxsift "$@"; }}; {recipe("parec")}'
+    assert b"dropping" in start("bash", "-c", slow_start, stderr=-1).stderr.read1()
+    delay, left = listen(start, tmp_path)
+    assert delay < 1.5
+    assert left < 0.4
 
 
 @pytest.mark.skipif(not find_spec("sounddevice"), reason="sounddevice is not installed")
-def test_live_cleans_and_recovers_its_delay_after_a_stall(start, tmp_path):
+def test_live_cleans_recovers_its_delay_after_stalls_and_ends_with_the_server(start, virtual_microphone, tmp_path):
     assert b"pulse" in start(*COMMAND, "live", "--list", stdout=-1).stdout.read()
     assert b"nowhere" in start(*COMMAND, "live", "--output", "nowhere", stderr=-1).stderr.read()
-    live = start(*COMMAND, "live", "--input", "pulse", "--output", "pulse", stderr=-1)
+    live = start("bash", "-c", virtual_microphone.replace("voxsift live", "exec voxsift live"), stderr=-1)
     next(line for line in live.stderr if b"running" in line)
-    delay, left = listen(start, tmp_path)
-    assert left < 0.4
-    live.send_signal(signal.SIGSTOP)
-    time.sleep(1.5)
-    live.send_signal(signal.SIGCONT)
+    start("pactl", "set-default-source", "voxsift_mic").wait()
+    assert listen(start, tmp_path)[1] < 0.4
+    for pause in [1.5, *[0.07] * 15]:
+        live.send_signal(signal.SIGSTOP)
+        time.sleep(pause)
+        live.send_signal(signal.SIGCONT)
+        time.sleep(0.2)
     time.sleep(1)
-    assert listen(start, tmp_path)[0] < delay + 0.3
-    live.terminate()
+    assert listen(start, tmp_path)[0] < 0.5
+    start("bash", "-c", "kill -9 $(cat $XDG_RUNTIME_DIR/pulse/pid)").wait()
+    assert live.wait(60) == 1
+    assert b"the sound device stopped" in live.stderr.read()
+
+
+@pytest.mark.skipif(not find_spec("sounddevice"), reason="sounddevice is not installed")
+def test_live_counts_dropouts_and_stops_when_asked(start, virtual_microphone):
+    live = start("bash", "-c", virtual_microphone.replace("voxsift live", "exec voxsift live"), stderr=-1)
+    next(line for line in live.stderr if b"running" in line)
+    for number in (signal.SIGSTOP, signal.SIGCONT, signal.SIGTERM):
+        time.sleep(1)
+        live.send_signal(number)
     assert int(re.search(rb"after (\d+) dropouts", live.stderr.read())[1]) > 0
     assert live.wait() == 0

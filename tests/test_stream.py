@@ -1,7 +1,6 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -10,7 +9,6 @@ import voxsift
 from helpers import ALL_METHODS, error_db, example, lag, noisy, streamed
 from voxsift import Stream, VoxsiftError
 from voxsift.evaluation.scores import si_sdr
-from voxsift.live.device import Duplex
 
 each_method = pytest.mark.parametrize("method", ALL_METHODS)
 
@@ -109,12 +107,7 @@ def test_quality_holds_over_minutes_with_silence_and_changes_of_level():
     assert si_sdr(speech[:-delay], stream.process(x)[delay:]) > si_sdr(speech[:-delay], first[delay:]) - 1
 
 
-def test_a_device_that_dies_is_restarted_unless_it_stays_dead():
-    duplex, device, block = Duplex(Stream(16000)), Mock(active=True), np.zeros((160, 1), np.float32)
-    duplex(block, block.copy(), 160, None, Mock(input_overflow=False, output_underflow=False))
-    duplex.mend(device)
-    device.active = False
-    duplex.mend(device)
-    assert (device.start.call_count, duplex.meter.dropouts) == (1, 1)
-    with pytest.raises(VoxsiftError, match="stopped"):
-        duplex.mend(device)
+@pytest.mark.parametrize("buffer", [bytes, bytearray, memoryview])
+def test_bytes_are_not_taken_for_samples(buffer):
+    with pytest.raises(VoxsiftError, match="frombuffer"):
+        Stream(16000).process(buffer(bytes(320)))

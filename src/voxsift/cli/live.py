@@ -21,6 +21,7 @@ def stream(
         Literal["u8", "s16le", "s16be", "s24le", "s32le", "f32le", "f64le"], Parameter(name="--format")
     ] = "s16le",
     align: bool = False,
+    skip_backlog: bool = False,
     cleaning: Cleaning = _DEFAULTS,
 ) -> None:
     """Clean raw PCM from standard input to standard output, as it arrives.
@@ -30,15 +31,18 @@ def stream(
         channels: How many are interleaved.
         sample_format: The sample type.
         align: Leave out the delay's silence at the start, so that the output lines up with the input.
+        skip_backlog: For a live source: drop what it queued while voxsift started, which would stay as delay.
     """
     from voxsift.engine.stream import Stream
-    from voxsift.live.pcm import PcmStream, pump
+    from voxsift.live import pcm
 
-    if sys.stdin.isatty() or sys.stdout.isatty():
+    if any(end is None or end.isatty() for end in (sys.stdin, sys.stdout)):
         raise VoxsiftError("stream reads and writes raw audio, so both ends must be pipes or files")
-    pcm = PcmStream(Stream(rate, channels, **cleaning.options().keywords()), sample_format)
+    cleaner = pcm.PcmStream(Stream(rate, channels, **cleaning.options().keywords()), sample_format)
     with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as source:
-        if left_over := pump(pcm, source, sys.stdout.buffer, aligned=align):
+        if skip_backlog:
+            say(f"running, after dropping {pcm.skip_backlog(cleaner, source):.1f} s of queued input")
+        if left_over := pcm.pump(cleaner, source, sys.stdout.buffer, aligned=align):
             say(f"the input ended within a sample; its last {left_over} bytes were dropped")
 
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from voxsift.engine.cleaner import Cleaner
 from voxsift.engine.options import Keywords, resolve
-from voxsift.engine.samples import columns, from_float, to_float
+from voxsift.engine.samples import as_array, columns, from_float, to_float
 from voxsift.errors import VoxsiftError
 from voxsift.methods.base import Parts
 
@@ -27,7 +27,7 @@ def enhance(samples: ArrayLike, rate: int, **options: Unpack[Keywords]) -> np.nd
         preset: "listen", or "asr" to feed a speech recogniser.
         link_channels: Give all channels one gain, which holds a stereo image still.
     """
-    samples = np.asarray(samples)
+    samples = as_array(samples)
     signal = columns(samples)
     return _clean(Cleaner(rate, signal.shape[1], resolve(**options)), signal).reshape(samples.shape)
 
@@ -57,7 +57,7 @@ class Decomposition:
 
 def decompose(samples: ArrayLike, rate: int, **options: Unpack[Keywords]) -> Decomposition:
     """Like `enhance`, and also return the speech and noise spectra, activations, gains and MFCCs."""
-    samples = np.asarray(samples)
+    samples = as_array(samples)
     signal = columns(samples)
     if not len(signal):
         raise VoxsiftError("there are no samples to decompose")

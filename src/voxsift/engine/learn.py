@@ -10,7 +10,7 @@ import soxr
 from numpy.typing import ArrayLike
 
 from voxsift.engine.options import resolve_method
-from voxsift.engine.samples import check_rate, columns, to_float
+from voxsift.engine.samples import as_array, check_rate, columns, to_float
 from voxsift.errors import VoxsiftError
 from voxsift.methods.base import Method
 from voxsift.models.profile import Kind, Profile
@@ -74,7 +74,7 @@ def learn(kind: Kind, examples: Iterable[Example], method: str | Method | None =
 def _examples(samples: ArrayLike | Sequence[ArrayLike], rate: int) -> Iterator[Example]:
     several = isinstance(samples, list | tuple) and all(np.ndim(item) for item in samples[:1])
     for number, item in enumerate(samples if several else [samples], 1):  # type: ignore[arg-type]
-        signal, step = columns(np.asarray(item)), check_rate(rate)
+        signal, step = columns(as_array(item)), check_rate(rate)
         blocks = (to_float(signal[start : start + step]) for start in range(0, len(signal), step))
         yield Example(f"example {number}", step, blocks)
 

@@ -26,6 +26,13 @@ def check_channels(channels: Any) -> int:
     return int(channels)
 
 
+def as_array(samples: Any) -> np.ndarray:
+    """NumPy would take a buffer of PCM bytes for 8-bit samples."""
+    if isinstance(samples, bytes | bytearray | memoryview) and memoryview(samples).format == "B":
+        raise VoxsiftError("bytes do not say what samples they hold; for 16-bit PCM pass np.frombuffer(data, np.int16)")
+    return np.asarray(samples)
+
+
 def columns(samples: np.ndarray) -> np.ndarray:
     """A (samples, channels) view of `samples`, if they can be audio."""
     if samples.dtype.kind not in "fiu":

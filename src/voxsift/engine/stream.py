@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from voxsift.engine.cleaner import Cleaner, gain_floor
 from voxsift.engine.options import Keywords, check_reduction, resolve
-from voxsift.engine.samples import columns, from_float, to_float
+from voxsift.engine.samples import as_array, columns, from_float, to_float
 from voxsift.errors import VoxsiftError
 
 
@@ -53,7 +53,7 @@ class Stream:
 
     def process(self, block: ArrayLike) -> np.ndarray:
         """Clean a block of any length, (samples,) or (samples, channels), keeping its shape and dtype."""
-        block = np.asarray(block)
+        block = as_array(block)
         signal = columns(block)
         if signal.shape[1] != self.channels and block.size:
             raise VoxsiftError(f"this stream takes blocks of shape (samples, {self.channels}), not {block.shape}")

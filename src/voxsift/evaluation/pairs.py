@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import signal
 
 from voxsift.audio.files import read_whole
 from voxsift.errors import VoxsiftError
@@ -27,6 +28,11 @@ def evaluate(clean: Path, test: Path) -> dict[str, Any]:
         problems += [f"{name}: {note}" for note in notes]
     columns = {score: [file[score] for file in files if file[score] is not None] for score in SCORES}
     mean = {score: float(np.mean(values)) if values else None for score, values in columns.items()}
+    problems += [
+        f"the mean {score} is of {len(values)} of the {len(files)} files"
+        for score, values in columns.items()
+        if 0 < len(values) < len(files)
+    ]
     return {"files": files, "mean": mean, "problems": problems}
 
 
@@ -44,6 +50,8 @@ def _paired(clean: Path, test: Path) -> tuple[dict[str, tuple[Path, Path]], list
             found[file.relative_to(folder).with_suffix("").as_posix().removesuffix(".clean")][side].append(file)
     pairs, problems = {}, []
     for name, (references, processed) in sorted(found.items()):
+        references = [file for file in references if not file.stem.endswith(".clean")] or references
+        processed = [file for file in processed if file.stem.endswith(".clean")] or processed
         if len(references) == len(processed) == 1:
             pairs[name] = references[0], processed[0]
         else:
@@ -69,9 +77,20 @@ def _score(reference: Path, processed: Path, names: list[str]) -> tuple[dict[str
     ]
     if not channels:
         raise VoxsiftError("the clean file is silent")
+    if lag := _lag(*(x[: 60 * rate] for x in channels[0])):
+        notes.append(f"it is {abs(lag)} samples {'late' if lag > 0 else 'early'}, which spoils most scores")
     for name in names:
         try:
             scores[name] = float(np.mean([SCORES[name](x, y, rate) for x, y in channels]))
         except VoxsiftError as error:
             notes.append(f"no {name}: {error}")
     return scores, notes
+
+
+def _lag(clean: np.ndarray, test: np.ndarray) -> int:
+    """How late `test` is, if it matches well there and clearly better than where it is."""
+    clean, test = clean - clean.mean(), test - test.mean()
+    match, aligned = np.abs(signal.correlate(test, clean)), len(clean) - 1
+    best = int(match.argmax())
+    bar = max(1.2 * match[aligned], 0.3 * np.linalg.norm(clean) * np.linalg.norm(test))
+    return best - aligned if match[best] > bar else 0

@@ -20,6 +20,7 @@ from voxsift.frames.framing import half_overlapped
 EXCERPT_SECONDS = 60
 _COLUMNS, _ROWS, _RANGE_DB = 1000, 200, 75
 _LEVEL_SECONDS = 0.05
+_TINY = 1e-30
 
 
 class Report:
@@ -49,16 +50,17 @@ class Report:
         before, after = both[:, :, np.argmax(np.sum(both[:, 0] ** 2, axis=0))].T  # the loudest channel
         sounds = {"before": before, "after": after, "removed": before - after}
         spectra = {name: self._spectrogram(sound) for name, sound in sounds.items()}
-        peak, loudest = (max(1.0, *(np.abs(x).max(initial=0) for x in sounds.values())), spectra["before"].max())
+        peak = max(1.0, *(np.abs(x).max(initial=0) for x in sounds.values()))
+        loudest = max(spectra["before"].max(), 10 * np.log10(_TINY) + _RANGE_DB)
         span = max(self._span, 1)
         counts = np.minimum(span, self._heard - np.arange(0, self._heard, span))
-        levels = 10 * np.log10(self._energies[: len(counts)] / counts[:, None] + 1e-10)
+        levels = 10 * np.log10(self._energies[: len(counts)] / counts[:, None] + _TINY)
         data = {
             "seconds": self._heard / self._rate,
             "excerpt": len(before) / self._rate,
             "topKhz": min(self._rate, 32000) / 2000,
             "levels": np.round(levels.T, 1).tolist(),
-            "totals": np.round(10 * np.log10(self._energies.sum(axis=0) / max(self._heard, 1) + 1e-10), 1).tolist(),
+            "totals": np.round(10 * np.log10(self._energies.sum(axis=0) / max(self._heard, 1) + _TINY), 1).tolist(),
             "shape": spectra["before"].shape,
             "pictures": {
                 name: _encoded(np.clip(255 * (1 + (x - loudest) / _RANGE_DB), 0, 255).astype(np.uint8).tobytes())
@@ -78,7 +80,7 @@ class Report:
         for axis, most in enumerate((_COLUMNS, _ROWS)):
             edges = np.unique(np.linspace(0, power.shape[axis], most + 1).astype(int))
             power = np.add.reduceat(power, edges[:-1], axis) / np.expand_dims(np.diff(edges), 1 - axis)
-        return 10 * np.log10(power + 1e-12)
+        return 10 * np.log10(power + _TINY)
 
     def _mp3(self, sound: np.ndarray) -> str:
         """At a constant bit rate, in which browsers seek exactly."""

@@ -94,6 +94,8 @@ def check_extra(target: Path, inputs: Sequence[Path], *, overwrite: bool) -> Non
 def _check_free(target: Path, inputs: set[object], overwrite: bool) -> None:
     if target.exists() and _identity(target) in inputs:
         raise VoxsiftError(f"{target} is an input, and would be overwritten")
+    if target.is_dir():
+        raise VoxsiftError(f"{target} is a folder, where a file is to be written")
     if target.exists() and not overwrite:
         raise VoxsiftError(f"{target} exists; to replace it, use --overwrite (overwrite=True)")
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -11,7 +12,8 @@ import numpy as np
 from voxsift.engine.stream import Stream
 from voxsift.errors import VoxsiftError, needing
 
-_STALL_SECONDS, _METER_SECONDS = 0.1, 0.2
+_STALL_SECONDS, _SLACK_SECONDS, _SETTLING_SECONDS, _METER_SECONDS = 0.1, 0.05, 0.5, 0.2
+_TRIES = 5
 
 
 @dataclass
@@ -36,50 +38,52 @@ def sound_system() -> ModuleType:
 
 
 class Duplex:
-    """The callback of a full-duplex device. Each block goes straight through, with no queue of ours.
+    """The callback of a full-duplex device, for one opening. Each block goes straight through.
 
-    After a stall the sound system hands over stale input in a burst, which would stay in its buffers as extra
-    delay. So then `stalled` is set, for `mend` to see.
+    Time lost in dropouts stays in the sound system's buffers as extra delay. When there is enough of it,
+    `stalled` is set, and the device should be opened again. Falling behind without a dropout is only the
+    drift of the device's clock.
     """
 
-    def __init__(self, stream: Stream) -> None:
-        self.stream, self.meter, self.stalled = stream, Meter(), False
-        self._last: float | None = None
+    def __init__(self, stream: Stream, meter: Meter) -> None:
+        self.stream, self.meter, self.stalled = stream, meter, False
+        self.seconds = self._behind = self._last = 0.0
 
     def __call__(self, heard: np.ndarray, played: np.ndarray, frames: int, times: Any, status: Any) -> None:
-        now = time.monotonic()
-        late = self._last is not None and now - self._last > frames / self.stream.rate + _STALL_SECONDS
-        self._last, meter = now, self.meter
-        self.stalled |= late
-        meter.dropouts += late or status.input_overflow or status.output_underflow
+        now, duration, meter = time.monotonic(), frames / self.stream.rate, self.meter
+        lateness = now - self._last - duration if self.seconds else 0.0
+        self._last, self._behind = now, max(0.0, self._behind + lateness)
+        self.seconds += duration
+        if lateness > _STALL_SECONDS or status.input_overflow or status.output_underflow:
+            meter.dropouts += 1
+            self.stalled |= self._behind > (_SLACK_SECONDS if self.seconds > _SETTLING_SECONDS else _SETTLING_SECONDS)
         played[:] = self.stream.process(heard)
-        share = min(1.0, frames / self.stream.rate / _METER_SECONDS)
+        share = min(1.0, duration / _METER_SECONDS)
         meter.before += share * (float(np.vdot(heard, heard)) / max(heard.size, 1) - meter.before)
         meter.after += share * (float(np.vdot(played, played)) / max(heard.size, 1) - meter.after)
 
-    def mend(self, device: Any) -> None:
-        """Restart `device` if it stalled, or if it stopped after working: PortAudio may give up in a stall."""
-        if not self.stalled:
-            if device.active:
-                return
-            if self._last is None:
-                raise VoxsiftError("the sound device stopped")
-            self.meter.dropouts += 1
-        device.abort()
-        self.stalled, self._last = False, None
-        device.start()
-
 
 def run(stream: Stream, source: str | None, sink: str, show: Callable[[Meter], bool]) -> None:
-    """Play the cleaned `source` on `sink`, calling `show` ten times a second until it returns False."""
-    system, duplex = sound_system(), Duplex(stream)
+    """Play the cleaned `source` on `sink`, calling `show` ten times a second until it returns False.
+
+    PortAudio may give up in a stall, so a device that has worked gets several tries. Each opens it afresh,
+    because restarting one whose server has gone would hang.
+    """
+    system, meter, tries = sound_system(), Meter(), 1
     devices = [int(name) if name and name.isdigit() else name for name in (source, sink)]
-    try:
-        block = (stream.latency + 1) // 2
-        with system.Stream(stream.rate, block, devices, stream.channels, "float32", "low", callback=duplex) as device:
-            duplex.meter.delay_seconds = sum(device.latency) + stream.latency / stream.rate
-            while show(duplex.meter):
-                time.sleep(0.1)
-                duplex.mend(device)
-    except (system.PortAudioError, ValueError) as error:
-        raise VoxsiftError(" ".join(str(error).split())) from None
+    settings = stream.rate, (stream.latency + 1) // 2, devices, stream.channels, "float32", "low"
+    while tries:
+        duplex, cause = Duplex(stream, meter), "no sound came"
+        try:
+            with closing(system.Stream(*settings, callback=duplex)) as device:
+                device.start()
+                meter.delay_seconds = sum(device.latency) + stream.latency / stream.rate
+                while device.active and not duplex.stalled:
+                    if not show(meter):
+                        return
+                    time.sleep(0.1)
+        except (system.PortAudioError, ValueError) as error:
+            cause = " ".join(str(error).split())
+        meter.dropouts += not duplex.stalled
+        tries = _TRIES if duplex.seconds else tries - 1
+    raise VoxsiftError(f"the sound device stopped: {cause}" if meter.delay_seconds else cause)

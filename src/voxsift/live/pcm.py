@@ -1,5 +1,6 @@
 """Raw interleaved PCM, as bytes."""
 
+import time
 from typing import BinaryIO
 
 import numpy as np
@@ -33,6 +34,18 @@ class PcmStream:
     def flush(self) -> bytes:
         self.partial = b""
         return self.process((b"\x80" if self._dtype.kind == "u" else b"\0") * self.frame_bytes * self.stream.latency)
+
+
+def skip_backlog(pcm: PcmStream, source: BinaryIO) -> float:
+    """Discard whole samples of unbuffered `source` until it comes at about real time. Returns how many seconds."""
+    per_second, skipped = pcm.stream.rate * pcm.frame_bytes, 0
+    while True:
+        began, before = time.monotonic(), skipped
+        while time.monotonic() < began + 0.1 and (data := source.read(1 << 16)):
+            skipped += len(data)
+            pcm.partial = (joined := pcm.partial + data)[len(joined) - skipped % pcm.frame_bytes :]
+        if skipped - before <= 2 * per_second * (time.monotonic() - began):
+            return skipped / per_second
 
 
 def pump(pcm: PcmStream, source: BinaryIO, sink: BinaryIO, *, aligned: bool) -> int:
