@@ -46,7 +46,7 @@ class Mixer:
         talker, speed = self._talker(random), log_uniform(random, 0.82, 1.22)
         if random.random() < 0.14:  # high voices, which would otherwise pass for animal calls
             speed = log_uniform(random, 1.2, 1.65)
-        with_voice, with_noise = random.random() < 0.15, random.random() < 0.45
+        with_voice, with_noise = random.random() < 0.24, random.random() < 0.45
         clean = self._talk(random, talker, speed, length)
         if not with_voice and random.random() < 0.2:  # a conversation
             turn = int(random.integers(RATE, length))
@@ -55,15 +55,15 @@ class Mixer:
             clean[turn:] = other * _gain(random.uniform(-8, 8))
 
         sample = int(random.uniform(2, 8) * RATE) if with_noise else 0
-        rival = with_voice and random.random() < 0.45
-        noise = self._background(random, sample + length, babble=0.4 if with_voice else 0.2)
-        noise *= _gain(-_snr_db(random) - 10 * rival) / (0.9 * noise[sample:].std() + 0.1 * noise.std())
+        rival = self._rival(random, talker, speed) if with_voice and random.random() < 0.33 else None
+        noise = self._background(random, sample + length, babble=0.5 if with_voice and not rival else 0.22)
+        noise *= _gain(-_snr_db(random) - 10 * bool(rival)) / (0.9 * noise[sample:].std() + 0.1 * noise.std())
         if random.random() < 0.08:
             noise += hum(random, len(noise)) * _gain(-random.uniform(3, 22))
         if rival:
-            other = self._talk(random, self._talker(random), log_uniform(random, 0.82, 1.22), length)
+            other = self._talk(random, *rival, length)
             noise[sample:] += other * _gain(-random.uniform(0, 12))
-        elif with_voice and random.random() < 0.25:  # someone else's profile
+        elif with_voice and random.random() < 0.14:  # someone else's profile
             talker = self._talker(random)
         if random.random() < 0.12:  # the noise starts, stops or jumps
             at = sample + random.integers(length)
@@ -93,6 +93,17 @@ class Mixer:
 
     def _talker(self, random: Generator) -> int:
         return int(random.choice(len(self._speech), p=self._speech_odds))
+
+    def _rival(self, random: Generator, talker: int, speed: float) -> tuple[int, float] | None:
+        """A talker and speed whose pitch is clearly another. Rivals that cannot be told apart would only teach
+        the network to cut quiet speech."""
+        own = self._voice(talker)["pitch_hz"] * speed
+        for _ in range(4):
+            rival, pace = self._talker(random), log_uniform(random, 0.82, 1.22)
+            other = self._voice(rival)["pitch_hz"] * pace
+            if len(own) and len(other) and abs(np.log(np.median(own) / np.median(other))) > 0.27:
+                return rival, pace
+        return None
 
     def _talk(self, random: Generator, talker: int, speed: float, length: int) -> np.ndarray:
         """Phrases and pauses, through a random microphone and sometimes a room."""
