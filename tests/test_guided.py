@@ -91,3 +91,18 @@ def test_own_weights_are_checked_and_read_afresh(tmp_path):
     safetensors.numpy.save_file(arrays | {"embed": np.tile(arrays["embed"], 8)}, path)
     with pytest.raises(voxsift.VoxsiftError, match="embed must be"):
         voxsift.enhance(noisy(), 16000, method=voxsift.Guided(weights=path))
+
+
+@pytest.mark.parametrize(("rate", "latency_ms", "mains"), [(16000, None, 50), (44100, 20, 60.03), (8000, 5, 49.97)])
+def test_hum_is_subtracted_from_under_speech_until_it_stops(rate, latency_ms, mains):
+    speech = example(rate, 9)[0]
+    t = np.arange(len(speech)) / rate
+    heard = speech + speech.std() * (t < 6) * sum(np.sin(2 * np.pi * mains * k * t + k) / k for k in range(1, 6))
+    heard += np.random.default_rng(0).normal(0, speech.std() / 300, len(t))
+    masked, cancelled = (
+        voxsift.enhance(heard, rate, method=voxsift.Guided(cancel_hum=cancel), latency_ms=latency_ms)
+        for cancel in (False, True)
+    )
+    during, after = slice(2 * rate, 6 * rate), slice(7 * rate, None)
+    assert error_db(cancelled[during], speech[during]) < error_db(masked[during], speech[during]) - 5
+    assert error_db(cancelled[after], speech[after]) < -20

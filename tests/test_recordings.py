@@ -91,7 +91,7 @@ def test_hum_and_an_offset_do_no_harm(corpus, mains):
         )
         for extra in (0, 1)
     )
-    assert spoiled > plain - 0.7
+    assert spoiled > plain - 0.4
 
 
 def test_a_profile_helps_and_a_wrong_one_hardly_hurts(corpus):

@@ -32,6 +32,8 @@ class Guided(Method):
     """Without the factorisation the network works alone, and profiles cannot be used."""
     guide: bool = True
     """Without the network the gain is the plain Wiener filter of the factorisation."""
+    cancel_hum: bool = True
+    """Subtract the low harmonics of 50 or 60 Hz, where they are steady."""
     spare_rumble: bool = True
     """Leave alone what is below 50 Hz and too faint to hear."""
     weights: str = ""
@@ -74,6 +76,7 @@ class Guided(Method):
             factorise=self.factorise,
             adapt=self.adapt,
             spare=self.spare_rumble and self.guide,
+            cancel=self.cancel_hum and self.guide,
         )
 
     def learning_rate(self, rate: int) -> int:

@@ -13,6 +13,7 @@ from voxsift.models.pitch import pitch_track
 from voxsift.models.simd import aligned
 
 ENVELOPES, AR_ORDER, NOISE_ENTRIES = 32, 16, 32
+_MOST_SECONDS = 120  # of a longer noise, an even sample of the frames is enough
 COMBS = COMB_CELLS = 64
 """Harmonics are modelled below 2 kHz. The last comb is flat."""
 PITCHES_HZ = np.geomspace(70, 400, COMBS - 1)
@@ -43,8 +44,10 @@ def learn_voice_arrays(clips: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
 
 def learn_noise_arrays(clips: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
     """Typical magnitude spectra, by Lloyd's algorithm under the Hellinger distance, and the RMS spectrum."""
-    spectra = np.vstack([spectrogram(clip, frames_for(RATE, None))[2:] for clip in clips])
-    magnitudes = np.sqrt(np.abs(spectra / np.abs(spectra).max()) ** 2 @ POOLING)
+    peak, framing = max(np.abs(clip).max() for clip in clips), frames_for(RATE, None)
+    thinning = 1 + sum(map(len, clips)) // (_MOST_SECONDS * RATE)
+    powers = [np.abs(spectrogram(clip / peak, framing)[2::thinning]) ** 2 @ POOLING for clip in clips]
+    magnitudes = np.sqrt(np.vstack(powers))
     totals = magnitudes.sum(axis=1)
     audible = totals > 0.1 * totals.mean()
     shapes = np.sqrt(magnitudes[audible] / totals[audible, None])

@@ -26,6 +26,7 @@ from voxsift.methods.guided.gains import (
     start_decision,
     step_gains,
 )
+from voxsift.methods.guided.hum import start_hum, subtract_hum, undo_hum
 from voxsift.methods.guided.network import LOOK_AHEAD, Weights, decode, encode, repeat, start_activity
 from voxsift.methods.guided.rumble import follow_rumble, spare_rumble, start_rumble
 from voxsift.models.treble import follow_treble, start_treble, treble_gains
@@ -47,11 +48,13 @@ class GuidedFilter(Filter):
         factorise: bool,
         adapt: bool,
         spare: bool,
+        cancel: bool,
     ) -> None:
         factors = start_factors(dictionaries)
         state = start_observer(framing), factors, start_clusters(), start_activity(), start_decision()
-        settings = stride_of(framing), ahead, factorise, adapt and factorise, spare
-        self._stages = box((settings, dictionaries, weights, *state, start_treble(BINS, framing.bins), start_rumble()))
+        settings = stride_of(framing), ahead, factorise, adapt and factorise, spare, cancel
+        edges = start_treble(BINS, framing.bins), start_rumble(), start_hum(framing)
+        self._stages = box((settings, dictionaries, weights, *state, edges))
         self._bins, self._delay = framing.bins, LOOK_AHEAD * ahead
         self._frames = 0
         self._fit_width = (2 * CELLS + len(factors.activations)) * detail
@@ -85,19 +88,21 @@ class GuidedFilter(Filter):
 @kernel
 def _run(spectra: np.ndarray, first: int, stages: Box, gains: np.ndarray, fits: np.ndarray) -> float:
     """Fill `gains`, and `fits` if it has columns. Returns the latest speech probability, or -1 for no news."""
-    settings, dictionaries, weights, observer, factors, clusters, activity, decision, treble, rumble = stages.contents
-    stride, ahead, factorising, adapting, sparing = settings
+    settings, dictionaries, weights, observer, factors, clusters, activity, decision, edges = stages.contents
+    stride, ahead, factorising, adapting, sparing, cancelling = settings
+    treble, rumble, hum = edges
     speech = -1.0
     for t in range(len(spectra)):
         step, phase = divmod(first + t, stride)
         due = step - LOOK_AHEAD * ahead
-        audible = measure(spectra[t], observer)
+        subtract_hum(spectra[t], hum, first + t, cancelling and phase == 0)
+        audible = measure(hum.cleaned, observer)
         if phase == 0:
             if audible:
                 age = int(observer.scalars[AGE])
                 if adapting and age % PERIOD == 0:
                     publish(clusters, factors)
-                observe(spectra[t], dictionaries, observer, factors, factorising)
+                observe(hum.cleaned, dictionaries, observer, factors, factorising)
                 floor = (1e-4 * observer.scalars[LEVEL]) ** 2
                 follow_treble(spectra[t], treble, age, STEP_SECONDS, floor, decision.past[step % PAST, PAST_TREBLE])
                 speech = encode(observer.features, weights, activity, step)
@@ -118,6 +123,7 @@ def _run(spectra: np.ndarray, first: int, stages: Box, gains: np.ndarray, fits: 
         else:
             frame_gains(decision, observer, phase / stride, gains[t])
         spare_rumble(rumble, gains[t])
+        undo_hum(hum, first + t - LOOK_AHEAD * ahead, gains[t])
         top = decision.cells[GAIN if stride == 1 else FRAME_GAIN, -_TOP_CELLS:]
         treble_gains(treble, decision.past[due % PAST, PAST_TREBLE], top, gains[t])
         if fits.shape[1]:
