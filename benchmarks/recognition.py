@@ -18,7 +18,7 @@ WAV2VEC, TINY, BASE = "facebook/wav2vec2-base-960h", "openai/whisper-tiny", "ope
 
 def choose_preset(corpus: Path) -> None:
     """Try candidates for preset="asr" on the sentences with even numbers."""
-    candidates = {f"`max_reduction_db={db}`": partial(voxsift.enhance, max_reduction_db=db) for db in (6, 12, 18, 30)}
+    candidates = {f"`max_reduction_db={db}`": partial(voxsift.enhance, max_reduction_db=db) for db in (6, 9, 12, 18)}
     candidates["`max_reduction_db=12`, then `cepstral`"] = lambda x, rate: voxsift.enhance(
         voxsift.enhance(x, rate, max_reduction_db=12), rate, method="cepstral"
     )
