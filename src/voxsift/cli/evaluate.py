@@ -19,9 +19,9 @@ def evaluate(clean: Path, test: Path, /, *, as_json: Annotated[bool, Parameter(n
     """
     from voxsift.evaluation import pairs, scores
 
+    result = pairs.evaluate(clean, test)
     if missing := scores.uninstalled():
         say(f"for {', '.join(missing)}, install voxsift with its extra, as in pip install '.[evaluate]'")
-    result = pairs.evaluate(clean, test)
     for problem in result["problems"]:
         say(problem)
     if as_json:
