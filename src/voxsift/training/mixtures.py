@@ -55,16 +55,16 @@ class Mixer:
             clean[turn:] = other * _gain(random.uniform(-8, 8))
 
         sample = int(random.uniform(2, 8) * RATE) if with_noise else 0
-        rival = self._rival(random, talker, speed) if with_voice and random.random() < 0.33 else None
-        noise = self._background(random, sample + length, babble=0.5 if with_voice and not rival else 0.22)
+        rival = self._rival(random, talker, speed) if with_voice and random.random() < 0.22 else None
+        noise = self._background(random, sample + length, babble=0.4 if with_voice and not rival else 0.22)
         noise *= _gain(-_snr_db(random) - 10 * bool(rival)) / (0.9 * noise[sample:].std() + 0.1 * noise.std())
         if random.random() < 0.08:
             noise += hum(random, len(noise)) * _gain(-random.uniform(3, 22))
-        if rival:
-            other = self._talk(random, *rival, length)
-            noise[sample:] += other * _gain(-random.uniform(0, 12))
-        elif with_voice and random.random() < 0.14:  # someone else's profile
-            talker = self._talker(random)
+        if rival:  # never before the profiled voice, or the only talker would be removed under a wrong profile
+            at = min(int(np.argmax(np.abs(clean) > 1)), length - RATE)
+            noise[sample + at :] += self._talk(random, *rival, length - at) * _gain(-random.uniform(0, 12))
+        elif with_voice and random.random() < 0.3:  # someone else's profile
+            talker, speed = self._rival(random, talker, speed) or (self._talker(random), speed)
         if random.random() < 0.12:  # the noise starts, stops or jumps
             at = sample + random.integers(length)
             noise[slice(at, None) if random.random() < 0.5 else slice(sample, at)] *= _gain(-random.uniform(6, 40))
