@@ -44,7 +44,7 @@ class Mixer:
         random = np.random.default_rng([self._seed, 0, index])
         length = CHUNK * int(random.choice([2, 3, 3, 4, 4, 5, 6, 8, 12]))
         talker, speed = self._talker(random), log_uniform(random, 0.82, 1.22)
-        if random.random() < 0.14:  # high voices, which would otherwise pass for animal calls
+        if random.random() < 0.2:  # high voices, which would otherwise pass for animal calls
             speed = log_uniform(random, 1.2, 1.65)
         with_voice, with_noise = random.random() < 0.24, random.random() < 0.45
         clean = self._talk(random, talker, speed, length)
@@ -115,6 +115,10 @@ class Mixer:
             starts = random.integers(len(clip) - 800, size=12 if random.random() < (0.9 if at else 0.5) else 1)
             pause = min(starts, key=lambda start: clip[start : start + 800].std())  # so that onsets are real
             phrase = _excerpt(random, clip, size, speed, pause) * _gain(random.normal(0, 2))
+            if random.random() < 0.4:  # stressed syllables, the first above all, which would pass for barks and horns
+                opening = random.uniform(0, 14) * np.exp(np.arange(size) / (-random.uniform(0.2, 0.6) * RATE))
+                stressed = phrase * _gain(opening + random.uniform(0, 4) * wander(random, size, 4))
+                phrase = stressed * (phrase.std() / (stressed.std() + 1e-9))
             fade = np.minimum(np.arange(size, dtype=np.float32) / 320, 1)
             talk[at : at + size] = phrase * (fade if at else 1) * fade[::-1]
             at += size + int(random.exponential(0.4) * RATE)
