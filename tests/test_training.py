@@ -34,7 +34,7 @@ def test_the_run_time_network_equals_the_trained_one(mode, latency_ms, tmp_path)
     safetensors.numpy.save_file(network.export() | general, tmp_path / "w")
     voice, noise = voxsift.learn_voice(clean, 16000), voxsift.learn_noise(noisy - clean, 16000)
     adapt = mode != AHEAD  # with look-ahead, a period's last frames are learned one period later in training
-    method = voxsift.Guided(weights=str(tmp_path / "w"), adapt=adapt, spare_rumble=False, cancel_hum=False)
+    method = voxsift.Guided(weights=str(tmp_path / "w"), adapt=adapt, spare=False, cancel_hum=False)
     ours = voxsift.enhance(
         noisy, 16000, method=method, voice=voice, noise=noise, latency_ms=latency_ms, max_reduction_db=np.inf
     )

@@ -34,8 +34,8 @@ class Guided(Method):
     """Without the network the gain is the plain Wiener filter of the factorisation."""
     cancel_hum: bool = True
     """Subtract the low harmonics of 50 or 60 Hz, where they are steady."""
-    spare_rumble: bool = True
-    """Leave alone what is below 50 Hz and too faint to hear."""
+    spare: bool = True
+    """Keep what may be the first word, and what is below 50 Hz and too faint to hear."""
     weights: str = ""
     """The path of weights that you trained, in place of the bundled ones."""
 
@@ -75,7 +75,7 @@ class Guided(Method):
             ahead=mode == AHEAD,
             factorise=self.factorise,
             adapt=self.adapt,
-            spare=self.spare_rumble and self.guide,
+            spare=self.spare and self.guide,
             cancel=self.cancel_hum and self.guide,
         )
 

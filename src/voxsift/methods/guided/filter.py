@@ -28,6 +28,7 @@ from voxsift.methods.guided.gains import (
 )
 from voxsift.methods.guided.hum import start_hum, subtract_hum, undo_hum
 from voxsift.methods.guided.network import LOOK_AHEAD, Weights, decode, encode, repeat, start_activity
+from voxsift.methods.guided.opening import OPENING_STEPS, spare_opening
 from voxsift.methods.guided.rumble import follow_rumble, spare_rumble, start_rumble
 from voxsift.models.treble import follow_treble, start_treble, treble_gains
 
@@ -114,6 +115,8 @@ def _run(spectra: np.ndarray, first: int, stages: Box, gains: np.ndarray, fits: 
             if then[PAST_Y, 0] > 0:
                 decode(weights, activity, due, ahead, decision.outputs)
                 decide(decision, then)
+                if sparing and observer.scalars[AGE] < OPENING_STEPS:
+                    spare_opening(decision, then)
                 if sparing:
                     follow_rumble(then[PAST_REAL], then[PAST_IMAG], decision.cells[GAIN], rumble)
                 if adapting:
