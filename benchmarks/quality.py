@@ -110,6 +110,7 @@ def treble(corpus: Path) -> None:
             quieter.append(10 * np.log10(np.sum(cleaned[pauses] ** 2) / np.sum(noisy[pauses] ** 2)))
         intact = [(x, voxsift.enhance(x, 16000, **options)) for x in clips(corpus / "dev/arctic/test")]
         ratios, levels = ([si_sdr(x, y) for x, y in intact], [20 * np.log10(y.std() / x.std()) for x, y in intact])
+        studio = [si_sdr(p.clean, voxsift.enhance(p.clean, 16000, **options)) for p in load(corpus, "voicebank")]
         rows.append(
             [
                 label,
@@ -117,6 +118,7 @@ def treble(corpus: Path) -> None:
                 f"{np.mean(quieter):+.1f}",
                 f"{np.mean(ratios):.1f} ({min(ratios):.1f})",
                 f"{np.mean(levels):+.2f} ({min(levels):+.2f})",
+                f"{np.mean(studio):.1f} ({min(studio):.1f})",
             ]
         )
     publish(
@@ -127,6 +129,7 @@ def treble(corpus: Path) -> None:
             "Noise above 8 kHz, dB",
             "Clean speech: SI-SDR, dB (worst)",
             "Clean speech: level, dB (worst)",
+            "VoiceBank's clean files: SI-SDR, dB (worst)",
         ],
         rows,
     )
