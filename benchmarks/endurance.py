@@ -70,12 +70,14 @@ def long_files(corpus: Path) -> None:
 def many_files(corpus: Path) -> None:
     """2,000 files of 3 s, on one core and on two."""
     with tempfile.TemporaryDirectory() as folder:
-        clips, rows = _fill(corpus, Path(folder, "in"), 2000, 3), []
+        clips = _fill(corpus, Path(folder, "in"), 2000, 3)
         cleaning = race(lambda: voxsift.enhance(np.concatenate(clips[:20]), 16000), rounds=3)[0] / 20
-        for jobs in (1, 2):
-            began = time.perf_counter()
-            subprocess.run([*COMMAND, "enhance", "in", "-o", f"out{jobs}", "--jobs", str(jobs)], cwd=folder, check=True)
-            rows.append((jobs, time.perf_counter() - began))
+
+        def clean(jobs):
+            output = tempfile.mkdtemp(dir=folder)
+            subprocess.run([*COMMAND, "enhance", "in", "-o", output, "--jobs", str(jobs)], cwd=folder, check=True)
+
+        rows = list(enumerate(race(lambda: clean(1), lambda: clean(2), rounds=3, clock=time.perf_counter), 1))
     publish(
         "many-files",
         ["Cores", "Wall time, s", "Speed-up", "Overhead per file, ms"],

@@ -102,7 +102,7 @@ def _draft(
 ) -> tuple[Path, list[str], dict]:
     """The work of one task, wherever it runs."""
     began = time.perf_counter()
-    _one_blas_thread()
+    _prepare_process()
     with blaming(source), draft_of(target.resolve()) as draft, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         length = clean_into(source, draft, target, recipe, threads=threads, listener=listener)
@@ -159,8 +159,9 @@ def _serve_parent() -> None:
 
 
 @cache
-def _one_blas_thread() -> None:
+def _prepare_process() -> None:
     threadpool_limits(1)
+    np.empty(16 << 20, np.uint8)  # having freed so large a block, glibc stops giving memory back after each file
 
 
 def _digest(recipe: Recipe) -> str:
