@@ -61,8 +61,8 @@ class Mixer:
         if random.random() < 0.08:
             noise += hum(random, len(noise)) * _gain(-random.uniform(3, 22))
         if rival:  # never before the profiled voice, or the only talker would be removed under a wrong profile
-            at = min(int(np.argmax(np.abs(clean) > 1)), length - RATE)
-            noise[sample + at :] += self._talk(random, *rival, length - at) * _gain(-random.uniform(0, 12))
+            late = min(int(np.argmax(np.abs(clean) > 1)), length - RATE)
+            noise[sample + late :] += self._talk(random, *rival, length - late) * _gain(-random.uniform(0, 12))
         elif with_voice and random.random() < 0.3:  # someone else's profile
             talker, speed = self._rival(random, talker, speed) or (self._talker(random), speed)
         if random.random() < 0.12:  # the noise starts, stops or jumps
