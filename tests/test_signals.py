@@ -1,5 +1,7 @@
 """What every method owes every signal."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import signal
@@ -16,13 +18,16 @@ each_form = pytest.mark.parametrize("latency_ms", [None, 40, 5])
 @each_method
 @each_form
 def test_digital_silence_stays_silent_and_does_no_harm(method, latency_ms):
-    options, (speech, x) = {"method": method, "latency_ms": latency_ms}, example(16000, 3)
-    assert not voxsift.enhance(np.zeros(8000), 16000, **options).any()
-    gap = np.zeros(8000, np.float32)
-    y = voxsift.enhance(np.r_[gap, x[:24000], gap, x[24000:]], 16000, **options)
-    assert not y[:7000].any()
-    assert not y[33000:39000].any()
-    assert si_sdr(speech, np.r_[y[8000:32000], y[40000:]]) > si_sdr(speech, voxsift.enhance(x, 16000, **options)) - 0.7
+    clean = partial(voxsift.enhance, rate=16000, method=method, latency_ms=latency_ms)
+    gap, costs = np.zeros(8000, np.float32), []
+    assert not clean(gap).any()
+    for seed in range(4):  # the second gap cuts a syllable, at a cost that varies
+        speech, x = example(16000, 3, seed)
+        y = clean(np.r_[gap, x[:24000], gap, x[24000:]])
+        assert not y[:7000].any()
+        assert not y[33000:39000].any()
+        costs.append(si_sdr(speech, clean(x)) - si_sdr(speech, np.r_[y[8000:32000], y[40000:]]))
+    assert np.mean(costs) < 0.7
 
 
 @each_method
