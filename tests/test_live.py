@@ -83,10 +83,10 @@ def recipe(word):
 
 @pytest.fixture
 def virtual_microphone(start):
-    """Loads the recipe's modules, and returns its last command."""
+    """Loads the recipe's modules, and returns its last command, made to replace the shell so that signals reach it."""
     *modules, command = recipe("voxsift_mic").splitlines()
     assert start("bash", "-ec", "\n".join(modules), stdout=subprocess.DEVNULL).wait() == 0
-    return command
+    return command.replace("voxsift live", "exec voxsift live")
 
 
 def test_stream_between_pipes_skips_its_backlog(start, virtual_microphone, tmp_path):
@@ -101,7 +101,7 @@ def test_stream_between_pipes_skips_its_backlog(start, virtual_microphone, tmp_p
 def test_live_cleans_recovers_its_delay_after_stalls_and_ends_with_the_server(start, virtual_microphone, tmp_path):
     assert b"pulse" in start(*COMMAND, "live", "--list", stdout=-1).stdout.read()
     assert b"nowhere" in start(*COMMAND, "live", "--output", "nowhere", stderr=-1).stderr.read()
-    live = start("bash", "-c", virtual_microphone.replace("voxsift live", "exec voxsift live"), stderr=-1)
+    live = start("bash", "-c", virtual_microphone, stderr=-1)
     next(line for line in live.stderr if b"running" in line)
     start("pactl", "set-default-source", "voxsift_mic").wait()
     assert listen(start, tmp_path)[1] < 0.4
@@ -119,7 +119,7 @@ def test_live_cleans_recovers_its_delay_after_stalls_and_ends_with_the_server(st
 
 @pytest.mark.skipif(not find_spec("sounddevice"), reason="sounddevice is not installed")
 def test_live_counts_dropouts_and_stops_when_asked(start, virtual_microphone):
-    live = start("bash", "-c", virtual_microphone.replace("voxsift live", "exec voxsift live"), stderr=-1)
+    live = start("bash", "-c", virtual_microphone, stderr=-1)
     next(line for line in live.stderr if b"running" in line)
     for number in (signal.SIGSTOP, signal.SIGCONT, signal.SIGTERM):
         time.sleep(1)

@@ -1,7 +1,5 @@
 """The training recipe. These need the `train` extra."""
 
-from importlib.resources import files
-
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -9,6 +7,7 @@ import safetensors.numpy
 import voxsift
 from helpers import write
 from voxsift.evaluation.synthetic import noisy_speech
+from voxsift.models.profile import BUNDLED
 
 torch = pytest.importorskip("torch")
 
@@ -52,7 +51,7 @@ def test_the_run_time_network_equals_the_trained_one(mode, latency_ms, tmp_path)
 
 
 def test_exported_weights_can_be_restored():
-    bundled = safetensors.numpy.load_file(files("voxsift") / "bundled/guided.safetensors")
+    bundled = safetensors.numpy.load_file(BUNDLED / "guided.safetensors")
     network = Network()
     network.restore(bundled)
     for name, layer in network.export().items():

@@ -9,6 +9,7 @@ from voxsift.errors import VoxsiftError
 
 MIN_RATE, MAX_RATE, MAX_CHANNELS = 8000, 384000, 64
 _FLOAT32 = np.dtype(np.float32)
+_BUFFERS = bytes, bytearray, memoryview
 
 
 def check_rate(rate: Any) -> int:
@@ -28,7 +29,7 @@ def check_channels(channels: Any) -> int:
 
 def as_array(samples: Any) -> np.ndarray:
     """NumPy would take a buffer of PCM bytes for 8-bit samples."""
-    if isinstance(samples, bytes | bytearray | memoryview) and memoryview(samples).format == "B":
+    if isinstance(samples, _BUFFERS) and memoryview(samples).format == "B":
         raise VoxsiftError("bytes do not say what samples they hold; for 16-bit PCM pass np.frombuffer(data, np.int16)")
     return np.asarray(samples)
 

@@ -11,10 +11,11 @@ import numpy as np
 
 from voxsift.frames.framing import Framing
 from voxsift.jit import inner
+from voxsift.methods.guided.network import LOOK_AHEAD
 from voxsift.models.simd import add_product, aligned
 
 _HARMONICS_HZ = np.union1d(np.arange(50.0, 451, 50), np.arange(60.0, 481, 60))
-_COUNT, _BINS, _RING = len(_HARMONICS_HZ), 32, 4
+_COUNT, _BINS, _RING = len(_HARMONICS_HZ), 32, LOOK_AHEAD + 1
 _PARTIAL_STEPS = 3  # the first frames are partly silence
 # Per step: the amplitude's wander at 1 Hz, as a share of its power; and the furthest detuning, 0.5%, in radians per Hz.
 _WANDER, _DETUNING = 2e-8, 3e-4
