@@ -13,8 +13,8 @@ from voxsift import Cepstral, SemiSupervised
 from voxsift.evaluation.plots import save
 from voxsift.evaluation.scores import cepstral_errors, mel_cepstral_distance, sdr
 from voxsift.frames.analysis import spectrogram
-from voxsift.methods.cepstral.filters import start
-from voxsift.methods.cepstral.solver import FAST, PAPER, TIGHT, solve
+from voxsift.methods.papers.cepstral.filters import start
+from voxsift.methods.papers.cepstral.solver import FAST, PAPER, TIGHT, solve
 
 RATE, SNRS_DB, SENTENCES = 16000, (-15, -10, -5, 0, 5), 4
 NOISES = {"white": None, "babble": "babble", "public space": "cafe", "music": "music-1"}

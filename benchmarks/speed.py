@@ -19,12 +19,12 @@ import voxsift
 from benchmarks import peers
 from benchmarks.sets import clips, stretch
 from benchmarks.tables import publish
+from voxsift.dsp.nmf import Divergence, fit_activations, pack, train_entries
 from voxsift.frames.analysis import spectrogram
 from voxsift.methods import METHODS, method_class
-from voxsift.methods.banded import training_spectra
 from voxsift.methods.guided import network
-from voxsift.models.nmf import Divergence, fit_activations, pack, train_entries
-from voxsift.models.profile import bundled
+from voxsift.methods.papers.banded import training_spectra
+from voxsift.store.profile import bundled
 
 COMMAND = [sys.executable, "-m", "voxsift"]
 _SCRIPT = """import sys, scipy.signal, soundfile

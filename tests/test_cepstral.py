@@ -9,11 +9,11 @@ from scipy.special import logsumexp, softmax
 
 import voxsift
 from helpers import error_db, example
+from voxsift.dsp.mel import dct_matrix
 from voxsift.evaluation.scores import si_sdr
-from voxsift.methods.cepstral import solver
-from voxsift.methods.cepstral.prior import make_prior
-from voxsift.methods.cepstral.solver import FAST, PAPER, TIGHT, Fit, Problem, solve, start_work
-from voxsift.models.mel import dct_matrix
+from voxsift.methods.papers.cepstral import solver
+from voxsift.methods.papers.cepstral.prior import make_prior
+from voxsift.methods.papers.cepstral.solver import FAST, PAPER, TIGHT, Fit, Problem, solve, start_work
 
 K = 3
 

@@ -13,7 +13,7 @@ from voxsift.frames.analysis import spectrogram
 from voxsift.methods.guided.cells import CELL_OF_BIN, POOLING, frames_for
 from voxsift.methods.guided.dictionaries import lay_out, learn_noise_arrays, learn_voice_arrays
 from voxsift.methods.guided.factorisation import NOISE, SPEECH, factorise, start_factors
-from voxsift.models.profile import BUNDLED
+from voxsift.store.profile import BUNDLED
 
 
 def test_the_factorisation_equals_its_plain_form():

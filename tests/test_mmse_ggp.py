@@ -4,7 +4,7 @@ import pytest
 import voxsift
 from helpers import noisy
 from voxsift.frames.analysis import spectrogram
-from voxsift.methods.mmse_ggp import amplitude_gain
+from voxsift.methods.papers.mmse_ggp import amplitude_gain
 
 
 @pytest.mark.parametrize(

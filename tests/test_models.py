@@ -6,14 +6,14 @@ import pytest
 from scipy import fft, linalg, signal
 
 from helpers import example
+from voxsift.dsp.codebook import ar_codebook, lloyd
+from voxsift.dsp.lpc import ar_envelopes, from_lsf, lpc, to_lsf
+from voxsift.dsp.mel import dct_matrix, mel_filters
+from voxsift.dsp.nmf import fit_activations, pack, train_entries
+from voxsift.dsp.pitch import pitch_track
+from voxsift.dsp.tracker import track_noise
 from voxsift.evaluation.synthetic import synthetic_speech
-from voxsift.models import simd
-from voxsift.models.codebook import ar_codebook, lloyd
-from voxsift.models.lpc import ar_envelopes, from_lsf, lpc, to_lsf
-from voxsift.models.mel import dct_matrix, mel_filters
-from voxsift.models.nmf import fit_activations, pack, train_entries
-from voxsift.models.pitch import pitch_track
-from voxsift.models.tracker import track_noise
+from voxsift.kernels import simd
 
 DIVERGENCES = {
     "itakura-saito": lambda y, x: np.mean(y / x - np.log(y / x) - 1),

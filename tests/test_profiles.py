@@ -11,7 +11,7 @@ import voxsift
 from helpers import LEARNERS, error_db, example, noisy
 from voxsift import Profile, VoxsiftError, learn_noise, learn_voice
 from voxsift.evaluation.scores import si_sdr
-from voxsift.models.profile import BUNDLED
+from voxsift.store.profile import BUNDLED
 
 each_learner = pytest.mark.parametrize("method", LEARNERS)
 

@@ -7,7 +7,7 @@ import safetensors.numpy
 import voxsift
 from helpers import write
 from voxsift.evaluation.synthetic import noisy_speech
-from voxsift.models.profile import BUNDLED
+from voxsift.store.profile import BUNDLED
 
 torch = pytest.importorskip("torch")
 

@@ -12,24 +12,24 @@ if TYPE_CHECKING:
     from voxsift.engine.stream import Stream as Stream
     from voxsift.errors import VoxsiftError as VoxsiftError
     from voxsift.jobs.file import enhance_file as enhance_file
-    from voxsift.methods.cepstral import Cepstral as Cepstral
-    from voxsift.methods.cepstral import SemiSupervised as SemiSupervised
     from voxsift.methods.guided import Guided as Guided
-    from voxsift.methods.mmse_ggp import MmseGgp as MmseGgp
-    from voxsift.methods.nonparametric import Nonparametric as Nonparametric
-    from voxsift.methods.parametric import Parametric as Parametric
-    from voxsift.models.profile import Profile as Profile
+    from voxsift.methods.papers.cepstral import Cepstral as Cepstral
+    from voxsift.methods.papers.cepstral import SemiSupervised as SemiSupervised
+    from voxsift.methods.papers.mmse_ggp import MmseGgp as MmseGgp
+    from voxsift.methods.papers.nonparametric import Nonparametric as Nonparametric
+    from voxsift.methods.papers.parametric import Parametric as Parametric
+    from voxsift.store.profile import Profile as Profile
 
 # Names load on first use, so that `voxsift --help` does not wait for Numba.
 _HOMES = {
-    "Cepstral": "methods.cepstral",
+    "Cepstral": "methods.papers.cepstral",
     "Decomposition": "engine.arrays",
     "Guided": "methods.guided",
-    "MmseGgp": "methods.mmse_ggp",
-    "Nonparametric": "methods.nonparametric",
-    "Parametric": "methods.parametric",
-    "Profile": "models.profile",
-    "SemiSupervised": "methods.cepstral",
+    "MmseGgp": "methods.papers.mmse_ggp",
+    "Nonparametric": "methods.papers.nonparametric",
+    "Parametric": "methods.papers.parametric",
+    "Profile": "store.profile",
+    "SemiSupervised": "methods.papers.cepstral",
     "Stream": "engine.stream",
     "VoxsiftError": "errors",
     "decompose": "engine.arrays",

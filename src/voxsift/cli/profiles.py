@@ -49,7 +49,7 @@ def inspect(profile: Path, /, *, plot: Path | None = None, overwrite: bool = Fal
 
     from voxsift.engine.options import method_of
     from voxsift.jobs.plan import check_extra
-    from voxsift.models.profile import Profile
+    from voxsift.store.profile import Profile
 
     loaded = Profile.load(profile)
     frequencies, envelopes = method_of(loaded).envelopes(loaded)

@@ -75,7 +75,7 @@ def configured(method: "Method", settings: tuple[str, ...]) -> "Method":
 
 
 def announce_compiling() -> None:
-    from voxsift.jit import when_compiling
+    from voxsift.kernels.jit import when_compiling
 
     when_compiling(lambda: say("compiling for this processor; later runs start at once"))
 

@@ -11,7 +11,7 @@ from voxsift.frames.analysis import Analyser
 from voxsift.frames.framing import Framing
 from voxsift.frames.synthesis import Synthesiser
 from voxsift.methods.base import Method, Model, Parts
-from voxsift.models.profile import Profile
+from voxsift.store.profile import Profile
 
 _FRAME_SAMPLES = 1 << 17  # analysed per pass, which bounds memory and stays in cache
 

@@ -13,7 +13,7 @@ from voxsift.engine.options import resolve_method
 from voxsift.engine.samples import as_array, check_rate, columns, to_float
 from voxsift.errors import VoxsiftError
 from voxsift.methods.base import Method
-from voxsift.models.profile import Kind, Profile
+from voxsift.store.profile import Kind, Profile
 
 MIN_SECONDS = {"voice": 5.0, "noise": 0.5}
 CLIP_SECONDS = 5
@@ -49,7 +49,7 @@ def learn(kind: Kind, examples: Iterable[Example], method: str | Method | None =
     random = np.random.default_rng(0)
     seen, seconds = 0, 0.0
     for example in examples:
-        rate = chosen.learning_rate(check_rate(example.rate))
+        rate = chosen.profile_rate(check_rate(example.rate))
         before = seen
         for channels in _clips(example):
             seconds += max(map(len, channels), default=0) / example.rate

@@ -11,7 +11,7 @@ from typing import Literal, Never, TypedDict
 from voxsift.errors import VoxsiftError
 from voxsift.methods import DEFAULT, method_class
 from voxsift.methods.base import Method
-from voxsift.models.profile import Kind, Profile
+from voxsift.store.profile import Kind, Profile
 
 MIN_LATENCY_MS = 2
 ASR_MAX_REDUCTION_DB = 12.0

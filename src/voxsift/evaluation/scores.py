@@ -7,8 +7,8 @@ from importlib.util import find_spec
 import numpy as np
 import soxr
 
+from voxsift.dsp.mel import dct_matrix, mel_filters
 from voxsift.errors import VoxsiftError
-from voxsift.models.mel import dct_matrix, mel_filters
 
 _LIMIT_DB = 100.0
 _PESQ_SECONDS = 20

@@ -4,7 +4,7 @@ import numpy as np
 from rocket_fft import r2c
 
 from voxsift.frames.framing import Framing
-from voxsift.jit import kernel
+from voxsift.kernels.jit import kernel
 
 # Beyond these a sample's square is denormal or overflows in float32. Such samples, and NaN, count as zero.
 _SMALLEST, _LARGEST = 1e-15, 1e12

@@ -5,7 +5,7 @@ from rocket_fft import c2r
 
 from voxsift.frames.analysis import LAST_AXIS
 from voxsift.frames.framing import Framing
-from voxsift.jit import kernel
+from voxsift.kernels.jit import kernel
 
 _FADE_SECONDS = 0.02
 

@@ -16,7 +16,7 @@ from voxsift.engine.samples import check_channels, check_rate
 from voxsift.errors import VoxsiftError
 from voxsift.jobs.folders import audio_files
 from voxsift.methods.base import Method
-from voxsift.models.profile import Kind, Profile
+from voxsift.store.profile import Kind, Profile
 
 
 def learn_files(kind: Kind, paths: Iterable[Path], method: str | Method | None) -> Profile:

@@ -13,11 +13,11 @@ if TYPE_CHECKING:
 DEFAULT = "guided"
 METHODS = {
     "guided": "guided:Guided",
-    "parametric": "parametric:Parametric",
-    "nonparametric": "nonparametric:Nonparametric",
-    "mmse-ggp": "mmse_ggp:MmseGgp",
-    "cepstral": "cepstral:Cepstral",
-    "semi-supervised": "cepstral:SemiSupervised",
+    "parametric": "papers.parametric:Parametric",
+    "nonparametric": "papers.nonparametric:Nonparametric",
+    "mmse-ggp": "papers.mmse_ggp:MmseGgp",
+    "cepstral": "papers.cepstral:Cepstral",
+    "semi-supervised": "papers.cepstral:SemiSupervised",
 }
 
 

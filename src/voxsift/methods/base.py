@@ -11,7 +11,7 @@ import numpy as np
 
 from voxsift.errors import VoxsiftError
 from voxsift.frames.framing import Framing
-from voxsift.models.profile import Kind, Profile
+from voxsift.store.profile import Kind, Profile
 
 
 class Parts(NamedTuple):
@@ -120,7 +120,7 @@ class Method(ABC):
         The profiles are known to be this method's, and of the right kind.
         """
 
-    def learning_rate(self, rate: int) -> int:
+    def profile_rate(self, rate: int) -> int:
         """The sample rate at which to learn from examples recorded at `rate`."""
         return min(rate, 16000)
 

@@ -7,14 +7,14 @@ from typing import Any, get_args
 import cyclopts
 import numpy as np
 
-from voxsift.methods.banded import Domain
 from voxsift.methods.base import Method
-from voxsift.methods.cepstral import Cepstral
-from voxsift.methods.cepstral.prior import Features
 from voxsift.methods.guided.cells import RATE
-from voxsift.methods.nonparametric import Nonparametric
-from voxsift.methods.parametric import Parametric
-from voxsift.models.profile import Kind, Profile
+from voxsift.methods.papers.banded import Domain
+from voxsift.methods.papers.cepstral import Cepstral
+from voxsift.methods.papers.cepstral.prior import Features
+from voxsift.methods.papers.nonparametric import Nonparametric
+from voxsift.methods.papers.parametric import Parametric
+from voxsift.store.profile import Kind, Profile
 from voxsift.training.corpus import load_folder
 
 

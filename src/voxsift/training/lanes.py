@@ -13,7 +13,7 @@ from torch import Tensor
 
 from voxsift.frames.analysis import Analyser
 from voxsift.frames.framing import Framing
-from voxsift.jit import kernel
+from voxsift.kernels.jit import kernel
 from voxsift.methods.guided.adaptation import PERIOD, Clusters, absorb, publish, start_clusters
 from voxsift.methods.guided.cells import CELLS, RATE, frames_for, stride_of
 from voxsift.methods.guided.dictionaries import Dictionaries

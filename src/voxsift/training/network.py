@@ -5,6 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from voxsift.kernels.simd import WIDTH
 from voxsift.methods.guided.cells import CELLS
 from voxsift.methods.guided.features import FEATURES
 from voxsift.methods.guided.network import (
@@ -19,7 +20,6 @@ from voxsift.methods.guided.network import (
     OUTPUTS,
     SQUEEZED,
 )
-from voxsift.models.simd import WIDTH
 
 Memory = list[Tensor]
 """The output and the cell of each LSTM, each (batch, rows, width)."""

@@ -19,7 +19,7 @@ from voxsift.methods.guided.features import LOG_SCALE
 from voxsift.methods.guided.filter import GuidedFilter
 from voxsift.methods.guided.gains import FOLLOW, B
 from voxsift.methods.guided.network import AHEAD, LOW_DELAY, OUTPUTS, STANDARD, select_weights
-from voxsift.models.profile import BUNDLED, Kind, Profile
+from voxsift.store.profile import BUNDLED, Kind, Profile
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Guided(Method):
             cancel=self.cancel_hum and self.guide,
         )
 
-    def learning_rate(self, rate: int) -> int:
+    def profile_rate(self, rate: int) -> int:
         return RATE
 
     def learn(self, kind: Kind, clips: Sequence[np.ndarray], rate: int) -> dict[str, np.ndarray]:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voxsift.jit import inner
+from voxsift.kernels.jit import inner
+from voxsift.kernels.simd import aligned
 from voxsift.methods.guided.cells import CELLS
 from voxsift.methods.guided.factorisation import LEARNED, Factors
-from voxsift.models.simd import aligned
 
 PERIOD = 100
 """Steps between publications. Training runs the network over one period at a time."""

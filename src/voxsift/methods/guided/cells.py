@@ -3,7 +3,7 @@
 import numpy as np
 
 from voxsift.frames.framing import Framing, longest_hop
-from voxsift.jit import inner
+from voxsift.kernels.jit import inner
 
 RATE = 16000
 """The rate of training and of profiles. At other rates the bins keep their spacing."""

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from voxsift.dsp.codebook import ar_codebook, lloyd
+from voxsift.dsp.lpc import ar_envelopes
+from voxsift.dsp.pitch import pitch_track
 from voxsift.frames.analysis import spectrogram
+from voxsift.kernels.simd import aligned
 from voxsift.methods.guided.cells import BIN_HZ, CELLS, CENTRES_HZ, POOLING, RATE, frames_for
-from voxsift.models.codebook import ar_codebook, lloyd
-from voxsift.models.lpc import ar_envelopes
-from voxsift.models.pitch import pitch_track
-from voxsift.models.simd import aligned
 
 ENVELOPES, AR_ORDER, NOISE_ENTRIES = 32, 16, 32
 _MOST_SECONDS = 120  # of a longer noise, an even sample of the frames is enough

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voxsift.jit import inner
+from voxsift.kernels.jit import inner
+from voxsift.kernels.simd import add_product, aligned
 from voxsift.methods.guided.cells import CELLS
 from voxsift.methods.guided.dictionaries import COMB_CELLS, COMBS, ENVELOPES, Dictionaries
-from voxsift.models.simd import add_product, aligned
 
 LEARNED = 16
 """The first noise entries, which come from the recording itself."""

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from voxsift.dsp.tracker import track_noise
 from voxsift.frames.framing import Framing
-from voxsift.jit import inner
+from voxsift.kernels.jit import inner
+from voxsift.kernels.simd import add_product, aligned, log
 from voxsift.methods.guided.cells import BINS, CELLS, STEP_SECONDS, pool, stride_of
 from voxsift.methods.guided.dictionaries import COMB_CELLS, COMBS, ENVELOPES, Dictionaries
 from voxsift.methods.guided.factorisation import EXCITATION, NOISE, SPEECH, Factors, factorise
-from voxsift.models.simd import add_product, aligned, log
-from voxsift.models.tracker import track_noise
 
 (
     LOUDNESS,

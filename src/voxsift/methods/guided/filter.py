@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from voxsift.boxes import Box, box
 from voxsift.frames.framing import Framing
-from voxsift.jit import kernel
+from voxsift.kernels.boxes import Box, box
+from voxsift.kernels.jit import kernel
 from voxsift.methods.base import Filter, Parts
 from voxsift.methods.guided.adaptation import PERIOD, absorb, publish, start_clusters
 from voxsift.methods.guided.cells import BINS, CELL_OF_BIN, CELLS, STEP_SECONDS, stride_of
@@ -26,11 +26,11 @@ from voxsift.methods.guided.gains import (
     start_decision,
     step_gains,
 )
-from voxsift.methods.guided.hum import start_hum, subtract_hum, undo_hum
 from voxsift.methods.guided.network import LOOK_AHEAD, Weights, decode, encode, repeat, start_activity
 from voxsift.methods.guided.opening import OPENING_STEPS, spare_opening
 from voxsift.methods.guided.rumble import follow_rumble, spare_rumble, start_rumble
-from voxsift.models.treble import follow_treble, start_treble, treble_gains
+from voxsift.stages.hum import start_hum, subtract_hum, undo_hum
+from voxsift.stages.treble import follow_treble, start_treble, treble_gains
 
 _TOP_CELLS = 10
 

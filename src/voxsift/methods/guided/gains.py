@@ -17,12 +17,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voxsift.jit import inner
+from voxsift.kernels.jit import inner
+from voxsift.kernels.simd import aligned, log, sigmoid, tanh
 from voxsift.methods.guided.cells import BINS, CELL_OF_BIN, CELLS, FINE
 from voxsift.methods.guided.factorisation import NOISE, Factors
 from voxsift.methods.guided.features import IMAG, LOG_ODDS, MAGNITUDE, POWER, REAL, TURN_IMAG, TURN_REAL, Observer, Y
 from voxsift.methods.guided.network import OUTPUTS
-from voxsift.models.simd import aligned, log, sigmoid, tanh
 
 A, B, TWIST, BEFORE, AFTER = 0, 1, 2, 3, 5
 FOLLOW, AGEING = BEFORE, BEFORE + 1

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voxsift.jit import inner
+from voxsift.kernels.jit import inner
+from voxsift.kernels.simd import WIDTH, add_product, aligned, copy_lanes, sigmoid, tanh
 from voxsift.methods.guided.cells import CELLS
 from voxsift.methods.guided.features import FEATURES
-from voxsift.models.simd import WIDTH, add_product, aligned, copy_lanes, sigmoid, tanh
 
 GROUP = 4
 GROUPS, BANDS = CELLS // GROUP, CELLS // GROUP // 2

@@ -6,10 +6,10 @@ than keeping a bark, so at first a harmonic that stands far above the modelled n
 
 import numpy as np
 
-from voxsift.jit import inner
+from voxsift.kernels.jit import inner
+from voxsift.kernels.simd import log, sigmoid
 from voxsift.methods.guided.dictionaries import COMB_CELLS
 from voxsift.methods.guided.gains import GAIN, ODDS, PAST_LOG_ODDS, PAST_NOISE, PAST_Y, Decision
-from voxsift.models.simd import log, sigmoid
 
 OPENING_STEPS = 70
 _SPEECHLIKE = 0.3  # on the scale of the LOG_ODDS feature: the speech part is twice the noise part

@@ -6,7 +6,7 @@ let through as stays far below the speech's recent peak.
 
 import numpy as np
 
-from voxsift.jit import inner
+from voxsift.kernels.jit import inner
 from voxsift.methods.guided.cells import FINE
 
 _BINS = 2

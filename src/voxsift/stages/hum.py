@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from voxsift.frames.framing import Framing
-from voxsift.jit import inner
+from voxsift.kernels.jit import inner
+from voxsift.kernels.simd import add_product, aligned
 from voxsift.methods.guided.network import LOOK_AHEAD
-from voxsift.models.simd import add_product, aligned
 
 _HARMONICS_HZ = np.union1d(np.arange(50.0, 451, 50), np.arange(60.0, 481, 60))
 _COUNT, _BINS, _RING = len(_HARMONICS_HZ), 32, LOOK_AHEAD + 1

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from voxsift.jit import inner
+from voxsift.kernels.jit import inner
 
 
 @inner

@@ -15,8 +15,9 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {
 
 # Numba's cache notices a change only in a kernel's own file, and survives an upgrade. So a kernel's name, which
 # names its cache file, ends in a hash of everything that kernels can call.
-_SOURCES = [path for part in ("frames", "models", "methods") for path in (Path(__file__).parent / part).rglob("*.py")]
-_VERSION = hashlib.sha256(b"".join(map(Path.read_bytes, [Path(__file__), *sorted(_SOURCES)]))).hexdigest()[:8]
+_FOLDERS = "kernels", "frames", "dsp", "stages", "methods"
+_SOURCES = [path for folder in _FOLDERS for path in (Path(__file__).parents[1] / folder).rglob("*.py")]
+_VERSION = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(_SOURCES)))).hexdigest()[:8]
 
 
 def kernel(function: _F) -> _F:

@@ -4,11 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voxsift.jit import kernel
-from voxsift.methods.banded import Domain, wiener
+from voxsift.kernels.jit import kernel
+from voxsift.kernels.linear import mix
 from voxsift.methods.base import Filter, Parts
-from voxsift.methods.cepstral.solver import FLOOR, TIGHT, Fit, Problem, Work, accelerate, ratio, solve, start_work
-from voxsift.models.linear import mix
+from voxsift.methods.papers.banded import Domain, wiener
+from voxsift.methods.papers.cepstral.solver import (
+    FLOOR,
+    TIGHT,
+    Fit,
+    Problem,
+    Work,
+    accelerate,
+    ratio,
+    solve,
+    start_work,
+)
 
 _Y_FLOOR = 1e-9
 _SEGMENT_SECONDS = 10

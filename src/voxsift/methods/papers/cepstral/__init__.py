@@ -6,9 +6,11 @@ from typing import Literal
 
 import numpy as np
 
+from voxsift.dsp.nmf import train_entries
 from voxsift.errors import VoxsiftError
 from voxsift.frames.framing import Framing, half_overlapped
-from voxsift.methods.banded import (
+from voxsift.methods.base import Method, Model
+from voxsift.methods.papers.banded import (
     EXPONENT,
     BandedFilter,
     Domain,
@@ -17,12 +19,10 @@ from voxsift.methods.banded import (
     stride_for,
     training_spectra,
 )
-from voxsift.methods.base import Method, Model
-from voxsift.methods.cepstral.filters import CausalFilter, SegmentFilter, Setup
-from voxsift.methods.cepstral.prior import DELTA, Features, Prior, feature_maps, make_prior, train_mixture
-from voxsift.methods.cepstral.solver import FAST, FLOOR, PAPER, TIGHT, Problem
-from voxsift.models.nmf import train_entries
-from voxsift.models.profile import Kind, Profile, bundled
+from voxsift.methods.papers.cepstral.filters import CausalFilter, SegmentFilter, Setup
+from voxsift.methods.papers.cepstral.prior import DELTA, Features, Prior, feature_maps, make_prior, train_mixture
+from voxsift.methods.papers.cepstral.solver import FAST, FLOOR, PAPER, TIGHT, Problem
+from voxsift.store.profile import Kind, Profile, bundled
 
 Solver = Literal["paper", "tight", "fast"]
 _SOLVERS = {"paper": PAPER, "tight": TIGHT, "fast": FAST}

@@ -5,7 +5,7 @@ from typing import Any
 from numba import types
 from numba.experimental import structref
 
-from voxsift.jit import kernel
+from voxsift.kernels.jit import kernel
 
 
 @structref.register

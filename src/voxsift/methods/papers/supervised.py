@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from voxsift.dsp.nmf import Entries, fit_activations, pack
 from voxsift.errors import VoxsiftError
 from voxsift.frames.framing import Framing, half_overlapped
-from voxsift.methods.banded import EXPONENT, BandedFilter, Domain, modelled_frequencies, wiener
 from voxsift.methods.base import Filter, Method, Model, Parts
-from voxsift.models.nmf import Entries, fit_activations, pack
-from voxsift.models.profile import Kind, Profile
+from voxsift.methods.papers.banded import EXPONENT, BandedFilter, Domain, modelled_frequencies, wiener
+from voxsift.store.profile import Kind, Profile
 
 
 @dataclass(frozen=True)

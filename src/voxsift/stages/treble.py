@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voxsift.jit import inner
-from voxsift.models.simd import exp, log
-from voxsift.models.tracker import track_noise
+from voxsift.dsp.tracker import track_noise
+from voxsift.kernels.jit import inner
+from voxsift.kernels.simd import exp, log
 
 _BANDS = 12
 _POWER, _NOISE, _PRESENCE = range(3)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from voxsift.dsp.lpc import from_lsf, lpc, to_lsf
 from voxsift.errors import VoxsiftError
-from voxsift.models.lpc import from_lsf, lpc, to_lsf
 
 
 def lloyd(vectors: np.ndarray, size: int, *, iterations: int = 20) -> tuple[np.ndarray, np.ndarray]:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voxsift.methods.banded import stored_entries, training_spectra
-from voxsift.methods.supervised import Supervised
-from voxsift.models.nmf import train_entries
-from voxsift.models.profile import Kind, Profile, bundled
+from voxsift.dsp.nmf import train_entries
+from voxsift.methods.papers.banded import stored_entries, training_spectra
+from voxsift.methods.papers.supervised import Supervised
+from voxsift.store.profile import Kind, Profile, bundled
 
 
 @dataclass(frozen=True)

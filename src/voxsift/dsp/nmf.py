@@ -13,8 +13,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from voxsift.jit import inner, kernel
-from voxsift.models.simd import add_product, aligned, exp, log, padded
+from voxsift.kernels.jit import inner, kernel
+from voxsift.kernels.simd import add_product, aligned, exp, log, padded
 
 Divergence = Literal["itakura-saito", "kullback-leibler"]
 

@@ -13,7 +13,7 @@ from numba import config, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 
-from voxsift.jit import inner, intrinsic
+from voxsift.kernels.jit import inner, intrinsic
 
 WIDTH = 16
 """The columns of a product come in multiples of this."""

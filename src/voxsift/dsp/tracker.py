@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from voxsift.jit import inner
-from voxsift.models.simd import exp
+from voxsift.kernels.jit import inner
+from voxsift.kernels.simd import exp
 
 _SPEECH_SNR = 10 ** (15 / 10)
 _PAPER_HOP_SECONDS = 0.016

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from voxsift.dsp.codebook import ar_codebook
+from voxsift.dsp.lpc import ar_envelopes
 from voxsift.errors import VoxsiftError
-from voxsift.methods.banded import EXPONENT
-from voxsift.methods.supervised import Supervised
-from voxsift.models.codebook import ar_codebook
-from voxsift.models.lpc import ar_envelopes
-from voxsift.models.profile import Kind, Profile, bundled
+from voxsift.methods.papers.banded import EXPONENT
+from voxsift.methods.papers.supervised import Supervised
+from voxsift.store.profile import Kind, Profile, bundled
 
 
 @dataclass(frozen=True)

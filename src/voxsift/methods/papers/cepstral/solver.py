@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voxsift.jit import inner, kernel
-from voxsift.methods.cepstral.prior import ROWS, TA, TB, TC, Prior, bound_terms, log_likelihood
-from voxsift.models.linear import match, mix
-from voxsift.models.simd import any_log, any_power
+from voxsift.kernels.jit import inner, kernel
+from voxsift.kernels.linear import match, mix
+from voxsift.kernels.simd import any_log, any_power
+from voxsift.methods.papers.cepstral.prior import ROWS, TA, TB, TC, Prior, bound_terms, log_likelihood
 
 FLOOR = 1e-12
 PAPER, TIGHT, FAST = range(3)

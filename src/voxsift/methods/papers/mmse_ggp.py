@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 from scipy.special import i0e
 
+from voxsift.dsp.tracker import track_noise
 from voxsift.errors import VoxsiftError
 from voxsift.frames.framing import Framing, half_overlapped
-from voxsift.jit import kernel
+from voxsift.kernels.jit import kernel
+from voxsift.kernels.simd import log
 from voxsift.methods.base import Filter, Method, Model, Parts
-from voxsift.models.profile import Profile
-from voxsift.models.simd import log
-from voxsift.models.tracker import track_noise
+from voxsift.store.profile import Profile
 
 _LOWEST_DB, _HIGHEST_DB = -40, 40  # the table has a row and a column for each dB
 

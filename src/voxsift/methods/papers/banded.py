@@ -7,10 +7,10 @@ import numpy as np
 
 from voxsift.frames.analysis import spectrogram
 from voxsift.frames.framing import Framing
-from voxsift.jit import kernel
+from voxsift.kernels.jit import kernel
 from voxsift.methods.base import Filter, Parts
-from voxsift.models.profile import Profile
-from voxsift.models.treble import Treble, follow_treble, start_treble, treble_gains
+from voxsift.stages.treble import Treble, follow_treble, start_treble, treble_gains
+from voxsift.store.profile import Profile
 
 Domain = Literal["magnitude", "power"]
 EXPONENT = {"magnitude": 1, "power": 2}

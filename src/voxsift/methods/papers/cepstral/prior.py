@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from voxsift.jit import inner
-from voxsift.models.linear import match, mix
-from voxsift.models.mel import dct_matrix, mel_filters
+from voxsift.dsp.mel import dct_matrix, mel_filters
+from voxsift.kernels.jit import inner
+from voxsift.kernels.linear import match, mix
 
 Features = Literal["mfcc", "log-mel", "log-power"]
 DELTA = 1e-3

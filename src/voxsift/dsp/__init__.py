@@ -1,0 +1,1 @@
+"""Signal maths that stages and methods share."""

@@ -1,1 +1,0 @@
-"""The mathematics that methods share, and the profiles that hold what it learns."""

@@ -1,0 +1,1 @@
+"""The stages that spectra go through, on either side of a method."""

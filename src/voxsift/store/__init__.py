@@ -1,0 +1,1 @@
+"""Profiles and weights, as files."""
