@@ -77,6 +77,7 @@ def _encode(
     kept = same and (own.startswith("pcm_") or own in (["alac"] if row.muxer == "caf" else _KEPT))
     name = (_ENCODERS.get(own, own) if kept else row.codec).format(_PCM.get(track.subtype, "s16"))
     stated = (old.codec_context.bit_rate or None) if old and _ENCODERS.get(own, own) == name else None
+    stated = track.bit_rate or stated
     start = track.start if row.holds == "video" else 0.0
     if name == "vorbis":
         staged = path.with_stem(f"{path.stem}-{track.stream}")
@@ -91,7 +92,7 @@ def _encode(
         raise VoxsiftError(f"{codec.canonical_name} holds at most 2 channels, and there are {track.channels}")
     rates = codec.audio_rates or [track.rate]
     rate = min((r for r in rates if r >= track.rate), default=max(rates))
-    layout = old.codec_context.layout.name if old else "channels"
+    layout = old.codec_context.layout.name if old and old.channels == track.channels else "channels"
     if "channels" in layout:  # a count, with no speaker positions
         layout = f"{track.channels}{'c' if track.channels <= 8 else 'C'}"
     stream = output.add_stream(name, rate, layout="5.1" if name == "libopus" and layout == "5.1(side)" else layout)

@@ -3,14 +3,16 @@
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import soundfile
+import soxr
 
 from voxsift.audio import chunks, uncompressed
 from voxsift.audio.formats import FORMATS, Format, suffixes_of, written_suffix
-from voxsift.audio.recording import Recording
+from voxsift.audio.recording import Audit, Recording, Track
 from voxsift.errors import VoxsiftError
 
 
@@ -44,11 +46,56 @@ def read_whole(path: Path) -> tuple[np.ndarray, int]:
         return samples, track.rate
 
 
-def write_like(like: Recording, signals: Sequence[Iterable[np.ndarray]], path: Path, suffix: str) -> None:
-    """Write `signals`, one per track, in the format of `suffix`, keeping all else of `like` that it can hold.
+def is_audio(path: Path) -> bool:
+    """Whether the content of the file at `path` has sound that can be read, whatever its name."""
+    try:
+        with blaming(path):
+            return bool(open_recording(path))
+    except VoxsiftError:
+        return False
 
-    An extension that is empty, or is the input's own, keeps the input's true format.
+
+def write_like(
+    like: Recording,
+    signals: Sequence[Iterable[np.ndarray]],
+    path: Path,
+    suffix: str,
+    *,
+    rate: int | None = None,
+    bitrate: float | None = None,
+    channels: int | None = None,
+) -> Audit:
+    """Write `signals` to `path`, keeping all else of `like`, and say what the result lacks.
+
+    Args:
+        like: The input.
+        signals: One for each of its tracks: float32 blocks (samples, channels) at that track's own rate.
+        path: Where to write.
+        suffix: Picks the format. One that is empty, or is the input's own, keeps the input's true format.
+        rate: Resample to this many Hz.
+        bitrate: In kb/s, for each track. Only for lossy codecs.
+        channels: How many the signals have, if not as many as their tracks.
     """
+    bit_rate = None if bitrate is None else round(1000 * bitrate)
+    tracks = [
+        replace(track, rate=rate or track.rate, channels=channels or track.channels, bit_rate=bit_rate)
+        for track in like.tracks
+    ]
+    signals = [_resampled(signal, old.rate, new) for signal, old, new in zip(signals, like.tracks, tracks, strict=True)]
+    _write(replace(like, tracks=tracks), signals, path, suffix)
+    return Audit(list(dict.fromkeys(like.losses)), [])
+
+
+def _resampled(signal: Iterable[np.ndarray], rate: int, track: Track) -> Iterator[np.ndarray]:
+    if rate == track.rate:
+        yield from signal
+        return
+    resampler = soxr.ResampleStream(rate, track.rate, track.channels)
+    yield from (resampler.resample_chunk(np.ascontiguousarray(block, np.float32)) for block in signal)
+    yield resampler.resample_chunk(np.empty((0, track.channels), np.float32), last=True)
+
+
+def _write(like: Recording, signals: Sequence[Iterable[np.ndarray]], path: Path, suffix: str) -> None:
     own = suffixes_of(like.container)
     suffix = suffix.lower()
     if suffix in ("", like.path.suffix.lower()) and suffix not in own:

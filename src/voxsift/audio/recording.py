@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,8 @@ class Track:
     """Its index among the container's streams, when PyAV reads it."""
     start: float = 0.0
     """When its first sample sounds, on the picture's clock."""
+    bit_rate: int | None = None
+    """The bits per second to write it at, if the user chose."""
 
 
 @dataclass(frozen=True)
@@ -35,3 +38,12 @@ class Recording:
     tags: dict[str, str] = field(default_factory=dict)
     losses: list[str] = field(default_factory=list)
     """Reading and writing add a line here for each part of the file that the output lacks."""
+
+
+class Audit(NamedTuple):
+    """How an output differs from its input. Each line is a whole clause."""
+
+    losses: list[str]
+    """What the user did not ask for. With any of these, the output must not replace the input."""
+    notes: list[str]
+    """What the user should know, but that is no reason to keep the input, such as clipped peaks."""
