@@ -11,10 +11,15 @@ def lpc(frames: np.ndarray, order: int) -> np.ndarray:
     frames = frames.astype(np.float64)
     size = frames.shape[1]
     r = np.stack([np.einsum("ti,ti->t", frames[:, : size - lag], frames[:, lag:]) for lag in range(order + 1)])
+    return levinson(r)
+
+
+def levinson(r: np.ndarray) -> np.ndarray:
+    """AR coefficients, (frames, order + 1), from autocorrelations, (order + 1, frames)."""
     a = np.zeros_like(r)
     a[0] = 1
     error = r[0] * (1 + 1e-9)  # a trace of white noise keeps a pure tone's filter stable
-    for p in range(1, order + 1):
+    for p in range(1, len(r)):
         reflection = -np.sum(a[:p] * r[p:0:-1], axis=0) / error
         a[: p + 1] += reflection * a[p::-1]
         error = error * (1 - reflection**2)
