@@ -135,7 +135,7 @@ def _learners(corpus):
 def _arithmetic(audio, fit, fitted):
     square = np.ones((1024, 1024), np.float32)
     times = race(lambda: square @ square, fit, partial(voxsift.enhance, audio, 16000, latency_ms=20))
-    weights = voxsift.Guided().model(voxsift.Guided().framing(16000, 20), causal=True, voice=None, noise=())
+    weights = voxsift.Guided().prepare(voxsift.Guided().framing(16000, 20), causal=True, voice=None, noise=())
     layers = weights.keywords["weights"]._asdict()
     uses = dict.fromkeys(layers, network.BANDS) | {"place": 0, "up_ahead": 0, "next_skip": 0, "full": 1, "full_out": 1}
     uses |= dict.fromkeys(("embed", "encode", "decode", "head"), network.GROUPS)

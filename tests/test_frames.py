@@ -14,9 +14,9 @@ def test_analysis_then_synthesis_is_the_identity(seed):
         16000, 2 * half, half if seed % 3 == 0 else int(random.integers(4, half)), random.choice([0.5, 1])
     )
     x = random.standard_normal(10 * framing.size, np.float32)
-    spectra, dry = Analyser(framing).process(x)
+    spectra, dry = Analyser(framing, 1).process(x[:, None])
     for floor in (0.0, 0.3, 1.0):
-        y = Synthesiser(framing).process(spectra, dry, floor)
+        y = Synthesiser(framing, 1).process(spectra, dry, floor)[:, 0]
         assert len(y) >= len(x) - framing.latency
         np.testing.assert_allclose(y, x[: len(y)], atol=2e-5)
 

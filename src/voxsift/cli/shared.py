@@ -37,8 +37,10 @@ class Cleaning:
     """The most delay to allow, in ms, from 2 up."""
     preset: Literal["listen", "asr"] = "listen"
     """Who the result is for: people, or a speech recogniser."""
-    link_channels: bool = False
-    """Give all channels one gain, which holds a stereo image still."""
+    link_channels: Annotated[bool | None, Parameter(negative="--no-link-channels")] = None
+    """Give all channels one gain, which holds a stereo image still; or clean each alone."""
+    mono: bool = False
+    """Combine all channels into one."""
     method: MethodName = None
     settings: Settings = ()
 
@@ -55,6 +57,7 @@ class Cleaning:
             latency_ms=self.latency,
             preset=self.preset,
             link_channels=self.link_channels,
+            mono=self.mono,
         )
 
 

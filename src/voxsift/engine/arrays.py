@@ -7,29 +7,28 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from voxsift.engine.cleaner import Cleaner
-from voxsift.engine.options import Keywords, resolve
+from voxsift.engine.options import Keywords, Options, resolve
 from voxsift.engine.samples import as_array, columns, from_float, to_float
 from voxsift.errors import VoxsiftError
-from voxsift.methods.base import Parts
 
 
-def enhance(samples: ArrayLike, rate: int, **options: Unpack[Keywords]) -> np.ndarray:
+def enhance(samples: ArrayLike, rate: int, *, axis: int = 0, **options: Unpack[Keywords]) -> np.ndarray:
     """Remove the noise from speech. The result has the shape, dtype and timing of `samples`.
 
     Args:
         samples: (samples,) or (samples, channels), floating-point or integer, at any level.
         rate: The sample rate, 8000 to 384000 Hz.
+        axis: The axis of time. With -1 the shape is (channels, samples), as in librosa and torchaudio.
         method: A name or a settings object. By default the profiles' method, or else "guided".
         voice: A profile from `learn_voice`, or its path.
         noise: A profile from `learn_noise`, or its path, or a list of them, whose entries are joined.
-        max_reduction_db: How far any frequency may be turned down; 0 returns the input.
+        max_reduction_db: Mix the input back in, this far down; 0 returns the input.
         latency_ms: Use no more of the future than this, and give the same samples as a `Stream`.
         preset: "listen", or "asr" to feed a speech recogniser.
-        link_channels: Give all channels one gain, which holds a stereo image still.
+        link_channels: Give all channels one gain, which holds a stereo image still; or, if False, clean each alone.
+        mono: Combine all channels into one, and return the shape (samples,).
     """
-    samples = as_array(samples)
-    signal = columns(samples)
-    return _clean(Cleaner(rate, signal.shape[1], resolve(**options)), signal).reshape(samples.shape)
+    return _clean(as_array(samples), rate, axis, resolve(**options))[0]
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class Decomposition:
     frequencies: np.ndarray
     """(bins,), in Hz."""
     gains: np.ndarray
-    """(frames, bins): the magnitude of each bin's gain, with `max_reduction_db` applied, before linking."""
+    """(frames, bins): each bin's magnitude after the method and `max_reduction_db`, over that before; unlinked."""
     speech: np.ndarray
     """(frames, bins): the model's speech magnitudes."""
     noise: np.ndarray
@@ -55,32 +54,31 @@ class Decomposition:
     """(frames, coefficients): the enhanced features of the methods that model them."""
 
 
-def decompose(samples: ArrayLike, rate: int, **options: Unpack[Keywords]) -> Decomposition:
+def decompose(samples: ArrayLike, rate: int, *, axis: int = 0, **options: Unpack[Keywords]) -> Decomposition:
     """Like `enhance`, and also return the speech and noise spectra, activations, gains and MFCCs."""
     samples = as_array(samples)
-    signal = columns(samples)
-    if not len(signal):
+    if not samples.size:
         raise VoxsiftError("there are no samples to decompose")
-    cleaner = Cleaner(rate, signal.shape[1], resolve(**options), detail=True)
-    enhanced = _clean(cleaner, signal).reshape(samples.shape)
-
-    parts: dict = dict.fromkeys(Parts._fields)
-    for name, channels in zip(
-        parts, zip(*(Parts.joined(channel.parts or []) for channel in cleaner.channels), strict=True), strict=True
-    ):
-        if channels[0] is not None:
-            parts[name] = np.stack(channels, axis=-1) if samples.ndim == 2 else channels[0]
-    parts["gains"] = np.abs(cleaner.floor + (1 - cleaner.floor) * parts["gains"])
+    enhanced, cleaner = _clean(samples, rate, axis, resolve(**options), detail=True)
+    parts: dict = {"activations": None, "mfcc": None}
+    parts |= {name: part if samples.ndim == 2 else part[..., 0] for name, part in cleaner.explain().items()}
     times = np.arange(len(parts["gains"])) * cleaner.framing.hop / rate
     return Decomposition(enhanced, times, cleaner.framing.frequencies, **parts)
 
 
-def _clean(cleaner: Cleaner, signal: np.ndarray) -> np.ndarray:
-    out = np.empty(signal.shape, signal.dtype)
+def _clean(
+    samples: np.ndarray, rate: int, axis: int, options: Options, *, detail: bool = False
+) -> tuple[np.ndarray, Cleaner]:
+    if not isinstance(axis, int | np.integer) or axis not in (0, -1, samples.ndim - 1, -samples.ndim):
+        raise VoxsiftError(f"axis must be 0 for (samples, channels) or -1 for (channels, samples), not {axis!r}")
+    turned = samples.ndim == 2 and axis % 2
+    signal = columns(samples.T if turned else samples)
+    cleaner = Cleaner(rate, signal.shape[1], options, detail=detail)
+    out = np.empty((len(signal), cleaner.channels_out), signal.dtype, "F" if turned else "C")
     done = 0
     for piece in cleaner.pieces(signal):
         cleaned = cleaner.process(to_float(piece))
         out[done : done + len(cleaned)] = from_float(cleaned, out.dtype)
         done += len(cleaned)
     out[done:] = from_float(cleaner.finish(), out.dtype)
-    return out
+    return out[:, 0] if samples.ndim == 1 or options.mono else out.T if turned else out, cleaner

@@ -29,7 +29,8 @@ class Keywords(TypedDict, total=False):
     max_reduction_db: float | None
     latency_ms: float | None
     preset: Preset
-    link_channels: bool
+    link_channels: bool | None
+    mono: bool
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,8 @@ class Options:
     noise: tuple[Profile, ...]
     max_reduction_db: float
     latency_ms: float | None
-    link_channels: bool
+    link_channels: bool | None
+    mono: bool
 
     def keywords(self) -> Keywords:
         """Keywords that resolve to these options."""
@@ -56,7 +58,8 @@ def resolve(
     max_reduction_db: float | None = None,
     latency_ms: float | None = None,
     preset: Preset = "listen",
-    link_channels: bool = False,
+    link_channels: bool | None = None,
+    mono: bool = False,
     **unknown: Never,
 ) -> Options:
     """Check the caller's keywords; `enhance` says what they mean."""
@@ -86,7 +89,8 @@ def resolve(
         noises,
         check_reduction(max_reduction_db),
         None if latency_ms is None else min(float(latency_ms), 1e6),
-        bool(link_channels),
+        None if link_channels is None else bool(link_channels),
+        bool(mono),
     )
 
 

@@ -45,7 +45,7 @@ def columns(samples: np.ndarray) -> np.ndarray:
     if samples.shape[1] > MAX_CHANNELS >= samples.shape[0]:
         raise VoxsiftError(
             f"the shape {samples.shape} means {samples.shape[1]} channels, and the limit is {MAX_CHANNELS};"
-            " if it is (channels, samples), transpose it: samples.T"
+            " if it is (channels, samples), transpose it (samples.T), or give enhance axis=-1"
         )
     check_channels(samples.shape[1])
     return samples

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from voxsift.engine.cleaner import Cleaner, gain_floor
+from voxsift.engine.delayed import delayed
 from voxsift.engine.options import Keywords, check_reduction, resolve
 from voxsift.engine.samples import as_array, columns, from_float, to_float
 from voxsift.errors import VoxsiftError
@@ -25,7 +26,6 @@ class Stream:
         """While true the output is the input, at the same delay. The noise is still followed."""
         self._options = resolve(**options)
         self.max_reduction_db = self._options.max_reduction_db
-        self._ready: np.ndarray
         self._layout: tuple[tuple[int, ...], np.dtype]
         self.reset()
         rehearsal = np.random.default_rng(0).standard_normal((2 * self._cleaner.framing.size, channels))
@@ -35,35 +35,42 @@ class Stream:
     @property
     def latency(self) -> int:
         """The delay from input to output, in samples, whatever the block size."""
-        return self._cleaner.framing.latency
+        return self._cleaner.latency
+
+    @property
+    def channels_out(self) -> int:
+        """One with `mono`, and otherwise `channels`."""
+        return self._cleaner.channels_out
 
     @property
     def max_reduction_db(self) -> float:
-        """How far any frequency may be turned down."""
+        """How far down the input is mixed back in."""
         return self._max_reduction_db
 
     @max_reduction_db.setter
     def max_reduction_db(self, decibels: float) -> None:
         self._max_reduction_db = check_reduction(decibels)
+        self._floor = gain_floor(decibels)
 
     @property
     def speech_probability(self) -> float:
         """From 0 to 1: how likely it is that the latest frame holds speech, in any channel."""
-        return max(channel.speech_probability for channel in self._cleaner.channels)
+        return self._cleaner.chain.speech_probability or 0.0
 
     def process(self, block: ArrayLike) -> np.ndarray:
-        """Clean a block of any length, (samples,) or (samples, channels), keeping its shape and dtype."""
+        """Clean a block of any length, (samples,) or (samples, channels), keeping its shape and dtype.
+
+        With `mono` the result has the shape (samples,).
+        """
         block = as_array(block)
         signal = columns(block)
         if signal.shape[1] != self.channels and block.size:
             raise VoxsiftError(f"this stream takes blocks of shape (samples, {self.channels}), not {block.shape}")
         if not block.size:
-            return block.copy()
+            return block.flatten() if self._options.mono else block.copy()
         self._layout = block.shape[1:], block.dtype
-        self._cleaner.floor = 1.0 if self.bypass else gain_floor(self._max_reduction_db)
-        ready = np.concatenate((self._ready, self._cleaner.process(to_float(signal))))
-        self._ready = ready[len(block) :]
-        return from_float(ready[: len(block)], block.dtype).reshape(block.shape)
+        out = from_float(self._run(to_float(signal), 1.0 if self.bypass else self._floor), block.dtype)
+        return out[:, 0] if block.ndim == 1 or self._options.mono else out
 
     def flush(self) -> np.ndarray:
         """Return the last `latency` samples, shaped like the latest block, by feeding that much silence."""
@@ -73,6 +80,6 @@ class Stream:
     def reset(self) -> None:
         """Forget all audio so far. `max_reduction_db` and `bypass` stay as they are."""
         self._cleaner = Cleaner(self.rate, self.channels, self._options, causal=True)
-        self._ready = np.zeros((self.latency, self.channels), np.float32)
+        self._run = delayed(self._cleaner)
         shape = () if self.channels == 1 else (self.channels,)
         self._layout = shape, np.dtype(np.float32)

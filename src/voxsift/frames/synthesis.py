@@ -1,63 +1,76 @@
 """Spectra in, samples out."""
 
+from typing import NamedTuple
+
 import numpy as np
 from rocket_fft import c2r
 
 from voxsift.frames.analysis import LAST_AXIS
 from voxsift.frames.framing import Framing
-from voxsift.kernels.jit import kernel
+from voxsift.kernels.jit import inner, kernel
 
 _FADE_SECONDS = 0.02
 
 
-class Synthesiser:
-    """The overlap-add of one channel. Its output lines up with the analyser's input."""
+class Synthesis(NamedTuple):
+    window: np.ndarray
+    fade: float  # how far the floor may move in a hop
+    overlap: np.ndarray  # (channels, hop)
+    floor: np.ndarray  # (1,): negative before the first frame
 
-    def __init__(self, framing: Framing) -> None:
-        self._framing = framing
-        self._window = framing.synthesis_window / np.float32(framing.size)
-        self._overlap = np.zeros(framing.hop, np.float32)
-        self._fade = 1 / (_FADE_SECONDS * framing.rate)
-        self._floor: float | None = None
+
+class Synthesiser:
+    """The overlap-add. Its output lines up with the analyser's input."""
+
+    def __init__(self, framing: Framing, channels: int) -> None:
+        self._size, self._hop = framing.size, framing.hop
+        self.state = Synthesis(
+            framing.synthesis_window / np.float32(framing.size),
+            framing.hop / (_FADE_SECONDS * framing.rate),
+            np.zeros((channels, framing.hop), np.float32),
+            np.full(1, -1.0),
+        )
 
     def process(self, spectra: np.ndarray, dry: np.ndarray, floor: float) -> np.ndarray:
-        """Return `floor * dry + (1 - floor) * cleaned`, so that no bin's gain is below `floor`.
+        """Return `floor * dry + (1 - floor) * cleaned`, (samples, channels). A new `floor` fades in.
 
-        A new `floor` fades in. `spectra` and `dry` hold one frame or more, as from `Analyser.process`.
+        `spectra` and `dry` hold one frame or more, as from `Analyser.process`. If the chain has made one channel of
+        several, the dry signal is their mean.
         """
-        first = self._floor is None  # the first frame finishes the hop before the signal
-        frames = np.empty((len(spectra), self._framing.size), np.float32)
-        out = np.empty(dry.size, np.float32)
-        start = floor if self._floor is None else self._floor
-        self._floor = _synthesise(spectra, frames, self._window, self._overlap, dry, start, floor, self._fade, out)
-        return out[self._framing.hop :] if first else out
+        count, channels, _ = spectra.shape
+        frames, out = np.empty((count, channels, self._size), np.float32), np.empty((channels, count * self._hop), "f4")
+        end = _synthesise(self.state, spectra, dry, floor, frames, out, 0)
+        return np.ascontiguousarray(out[:, :end].T)
 
 
-@kernel
-def _synthesise(
-    spectra: np.ndarray,
-    frames: np.ndarray,
-    window: np.ndarray,
-    overlap: np.ndarray,
-    dry: np.ndarray,
-    floor: float,
-    target: float,
-    fade: float,
-    out: np.ndarray,
-) -> float:
+def synthesise(
+    s: Synthesis, spectra: np.ndarray, dry: np.ndarray, target: float, frames: np.ndarray, out: np.ndarray, at: int
+) -> int:
+    """Write to `out`, (channels, samples), from `at` on; return where that ends."""
     c2r(spectra, frames, LAST_AXIS, False, 1.0, 1)
-    hop = len(overlap)
+    hop, window, falling = dry.shape[2], s.window, s.window[dry.shape[2] :]
     for t in range(len(frames)):
-        older, newer, falling = frames[t, -2 * hop :], frames[t, -hop:], window[hop:]
-        after = min(max(target, floor - fade * hop), floor + fade * hop)
-        start, slope, finished = np.float32(floor), np.float32((after - floor) / hop), out[t * hop :]
-        for i in range(hop):
-            share = start + slope * np.float32(i)
-            finished[i] = share * dry[t, i] + (np.float32(1) - share) * (overlap[i] + older[i] * window[i])
-        if floor == after == 1:  # to the last bit
+        first = s.floor[0] < 0  # it finishes the hop before the signal
+        floor = target if first else s.floor[0]
+        after = s.floor[0] = min(max(target, floor - s.fade), floor + s.fade)
+        start, slope = np.float32(floor), np.float32((after - floor) / hop)
+        for channel in range(len(out)):
+            older, newer = frames[t, channel, -2 * hop :], frames[t, channel, -hop:]
+            overlap, finished = s.overlap[channel], out[channel, at:]
             for i in range(hop):
-                finished[i] = dry[t, i]
-        for i in range(hop):
-            overlap[i] = newer[i] * falling[i]
-        floor = after
-    return floor
+                finished[i] = dry[t, channel, i]
+            if len(out) < dry.shape[1]:
+                for other in range(1, dry.shape[1]):
+                    for i in range(hop):
+                        finished[i] += (dry[t, other, i] - finished[i]) / np.float32(other + 1)
+            if floor < 1 or after < 1:  # or else the input, to the last bit
+                for i in range(hop):
+                    share = start + slope * np.float32(i)
+                    finished[i] = share * finished[i] + (np.float32(1) - share) * (overlap[i] + older[i] * window[i])
+            for i in range(hop):
+                overlap[i] = newer[i] * falling[i]
+        at += 0 if first else hop
+    return at
+
+
+_synthesise = kernel(inner(synthesise))

@@ -1,11 +1,15 @@
 """How every kernel is compiled."""
 
 import hashlib
+import re
 from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import llvmlite
 import numba.extending
+import rocket_fft
 from numba.core import event
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -13,20 +17,19 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 # Sums may be reordered, so that they vectorise; NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz"}}
 
-# Numba's cache notices a change only in a kernel's own file, and survives an upgrade. So a kernel's name, which
-# names its cache file, ends in a hash of everything that kernels can call.
-_FOLDERS = "kernels", "frames", "dsp", "stages", "methods"
-_SOURCES = [path for folder in _FOLDERS for path in (Path(__file__).parents[1] / folder).rglob("*.py")]
-_VERSION = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(_SOURCES)))).hexdigest()[:8]
+_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(r"^from (voxsift[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def kernel(function: _F) -> _F:
     """Compile `function` on first use, with the GIL released, and keep the machine code on disk."""
-    function.__qualname__ += f"_{_VERSION}"
-    try:
-        return cast(_F, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # Numba found no folder that it may write to
-        return cast(_F, numba.njit(**_OPTIONS)(function))
+    return cast(_F, _cached(numba.njit, function))
+
+
+@cache
+def entry(function: Callable[..., None], signature: Any) -> Any:
+    """Compile `function` now, like `inner`, to be called by its address, and keep the machine code on disk."""
+    return _cached(partial(numba.cfunc, signature, _nrt=False), function)  # type: ignore[call-arg]
 
 
 def inner(function: _F) -> _F:
@@ -58,3 +61,34 @@ def when_compiling(notify: Callable[[], None]) -> None:
             pass
 
     event.register("numba:compile", Once())
+
+
+def _cached(compiler: Callable[..., Any], function: Callable[..., Any]) -> Any:
+    function.__qualname__ = f"{function.__name__}_{fingerprint(Path(function.__code__.co_filename))}"
+    try:
+        return compiler(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # Numba found no folder that it may write to
+        return compiler(**_OPTIONS)(function)
+
+
+@cache
+def fingerprint(source: Path) -> str:
+    """A hash of `source`, the modules of this package that it can reach, and the libraries' versions.
+
+    Numba's cache notices a change only in a kernel's own file. So this ends the name of its cache file.
+    """
+    reached = [source]
+    for path in reached:
+        reached += [module for module in _imports(path) if module not in reached]
+    versions = " ".join(library.__version__ for library in (llvmlite, numba, rocket_fft))
+    return hashlib.sha256(b"".join([versions.encode(), *map(Path.read_bytes, reached)])).hexdigest()[:8]
+
+
+@cache
+def _imports(source: Path) -> list[Path]:
+    found = []
+    for module, names in _IMPORT.findall(source.read_text("utf-8")):
+        path = _ROOT.joinpath(*module.split("."))
+        inside = ["__init__", *re.findall(r"\w+", names)] if path.is_dir() else []
+        found += [path.with_suffix(".py"), *(path / f"{name}.py" for name in inside)]
+    return [path for path in dict.fromkeys(found) if path.is_file()]

@@ -1,4 +1,4 @@
-"""The methods: spectra in, gains out. Each is registered here by name and imported when asked for."""
+"""The methods: the stages that tell speech from noise. Each is registered here by name and imported when asked for."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a method is: frozen settings, which make a shared model, which starts one filter per channel."""
+"""What a method is: frozen settings, which prepare a shared model, from which each signal starts its own stage."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from voxsift.errors import VoxsiftError
 from voxsift.frames.framing import Framing
+from voxsift.stages.base import Feed, Stage
 from voxsift.store.profile import Kind, Profile
 
 
@@ -37,10 +38,10 @@ class Parts(NamedTuple):
 
 
 class Filter(ABC):
-    """The state of one channel. Its answers never depend on how frames are grouped into calls."""
+    """The gains of one channel, for `Masking`. Its answers never depend on how frames are grouped into calls."""
 
-    speech_probability: float | None = None
-    """For the latest frame, if the method has its own estimate."""
+    look_ahead = 0
+    """The most frames that it holds back."""
 
     @abstractmethod
     def process(self, spectra: np.ndarray) -> Parts | None:
@@ -55,8 +56,21 @@ class Filter(ABC):
         return None
 
 
-Model = Callable[[bool], Filter]
-"""Immutable, and shared by channels and streams. `model(detail)` starts a filter."""
+class MethodStage(Stage):
+    """Cleans the first `modelled` bins of each channel, and passes on the rest as they are."""
+
+    modelled: int
+
+    @abstractmethod
+    def explain(self) -> dict[str, np.ndarray]:
+        """If its feed asked for detail: the fields of `Parts` that it has beside the gains, for all frames so far.
+
+        Each is (frames, modelled or entries, channels).
+        """
+
+
+Starter = Callable[[Feed], MethodStage]
+"""Holds the immutable model, which channels and streams share, and starts a stage that uses it."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +119,11 @@ class Method(ABC):
                 )
         return profile
 
+    @property
+    def wants_hum_removed(self) -> bool:
+        """Whether the hum stage comes before it."""
+        return False
+
     def stamp(self) -> str:
         """Changes whenever a file that the settings name does."""
         return ""
@@ -114,7 +133,7 @@ class Method(ABC):
         """The method's own frames, with a shorter hop if `latency_ms` demands it."""
 
     @abstractmethod
-    def model(self, framing: Framing, *, causal: bool, voice: Profile | None, noise: tuple[Profile, ...]) -> Model:
+    def prepare(self, framing: Framing, *, causal: bool, voice: Profile | None, noise: tuple[Profile, ...]) -> Starter:
         """Lay the profiles, or the bundled general ones, on the bins of `framing`.
 
         The profiles are known to be this method's, and of the right kind.

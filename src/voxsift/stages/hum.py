@@ -5,27 +5,37 @@ harmonic is subtracted only when it stands well clear of its own uncertainty, so
 """
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from voxsift.frames.framing import Framing
 from voxsift.kernels.jit import inner
 from voxsift.kernels.simd import add_product, aligned
-from voxsift.methods.guided.network import LOOK_AHEAD
+from voxsift.stages.base import CompiledStage, Feed, copy_bins, power
 
 _HARMONICS_HZ = np.union1d(np.arange(50.0, 451, 50), np.arange(60.0, 481, 60))
-_COUNT, _BINS, _RING = len(_HARMONICS_HZ), 32, LOOK_AHEAD + 1
+_COUNT, _BINS = len(_HARMONICS_HZ), 32
+_STEP_SECONDS = 0.01  # how often it learns, however short the hop
 _PARTIAL_STEPS = 3  # the first frames are partly silence
 # Per step: the amplitude's wander at 1 Hz, as a share of its power; and the furthest detuning, 0.5%, in radians per Hz.
 _WANDER, _DETUNING = 2e-8, 3e-4
 _CLEARANCE, _SMOOTHING, _FASTEST, _LOCKING = 3.0, 0.3, 0.1, 0.25
 
-# Rows of `Hum.harmonics`
+# Rows of `_State.harmonics`
 _VARIANCE, _ERROR_POWER, _HEARD_POWER, _SHARE, _SLIP = range(5)
 
 
-class Hum(NamedTuple):
+class Hum(CompiledStage):
+    """For frames of about 32 ms, whose first `_BINS` bins reach 1 kHz."""
+
+    def __init__(self, feed: Feed) -> None:
+        super().__init__(feed, _run, [_start(feed.framing, channel) for channel in range(feed.channels)])
+
+
+class _State(NamedTuple):
+    channel: int
+    stride: int  # frames in a step
     shapes: np.ndarray  # (2 * _COUNT, 2 * _BINS): each cosine's, then sine's, real bins and then imaginary bins
     probes: np.ndarray  # their transpose, scaled to measure an amplitude
     turns: np.ndarray  # (_COUNT,): of each phase in one hop
@@ -33,13 +43,13 @@ class Hum(NamedTuple):
     harmonics: np.ndarray  # (5, _COUNT)
     work: np.ndarray  # (2, 2 * _BINS): amplitudes, laid out as the rows of `shapes`, and bins, as its columns
     age: np.ndarray  # (1,): steps since the last silence
-    cleaned: np.ndarray  # (bins,): the latest frame without its hum
-    ratios: np.ndarray  # (_RING, _BINS): of the latest frames without their hum to those with it
+    frames: np.ndarray  # (1,): frames so far
 
 
-def start_hum(framing: Framing) -> Hum:
-    state = np.zeros(_COUNT, complex), np.zeros((5, _COUNT)), aligned(np.zeros((2, 2 * _BINS))), np.zeros(1, int)
-    return Hum(*_tables(framing), *state, np.zeros(framing.bins, np.complex64), np.ones((_RING, _BINS), np.complex64))
+def _start(framing: Framing, channel: int) -> _State:
+    stride = max(1, round(_STEP_SECONDS * framing.rate / framing.hop))
+    state = np.zeros(_COUNT, complex), np.zeros((5, _COUNT)), aligned(np.zeros((2, 2 * _BINS)))
+    return _State(channel, stride, *_tables(framing), *state, np.zeros(1, int), np.zeros(1, int))
 
 
 @lru_cache(maxsize=16)
@@ -51,44 +61,36 @@ def _tables(framing: Framing) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return aligned(shapes), aligned(shapes.T / np.sum(shapes**2, axis=1)), np.exp(1j * speeds * framing.hop)
 
 
-@inner
-def subtract_hum(spectrum: np.ndarray, hum: Hum, frame: int, learning: bool) -> None:
-    """Fill `hum.cleaned` from frame number `frame`. One frame in each step should be `learning`."""
-    weights, bins, ratios = hum.work[0], hum.work[1], hum.ratios[frame % _RING]
-    silent, humming = True, False
-    for k in range(len(spectrum)):
-        hum.cleaned[k] = spectrum[k]
-    for k in range(_BINS):
-        bins[k], bins[_BINS + k], ratios[k] = spectrum[k].real, spectrum[k].imag, 1
-        silent &= spectrum[k] == 0
-    if silent:
-        hum.age[0] = 0
-    for i in range(_COUNT):
-        hum.amplitudes[i] *= hum.turns[i]
-        share = hum.harmonics[_SHARE, i] = hum.harmonics[_SHARE, i] if hum.age[0] else 0.0
-        weights[i], weights[_COUNT + i] = -share * hum.amplitudes[i].real, -share * hum.amplitudes[i].imag
-        humming |= share > 0
-    if humming:
-        add_product(weights, 0, hum.shapes, bins, 1)
+def _run(box: Any, spectra: np.ndarray, _: np.ndarray, out: np.ndarray) -> None:
+    hum = box[0]
+    weights, bins = hum.work[0], hum.work[1]
+    for t in range(len(spectra)):
+        spectrum, cleaned = spectra[t, hum.channel], out[t, hum.channel]
+        silent, humming = True, False
+        copy_bins(spectrum, cleaned)
         for k in range(_BINS):
-            hum.cleaned[k] = complex(bins[k], bins[_BINS + k])
-            heard = complex(np.float64(spectrum[k].real), np.float64(spectrum[k].imag))
-            ratios[k] = hum.cleaned[k] * heard.conjugate() * (1 / (_power(heard) + 1e-60))
-    if learning and not silent:
-        hum.age[0] += 1
-        if hum.age[0] > _PARTIAL_STEPS:
-            _learn(hum)
+            bins[k], bins[_BINS + k] = spectrum[k].real, spectrum[k].imag
+            silent &= spectrum[k] == 0
+        if silent:
+            hum.age[0] = 0
+        for i in range(_COUNT):
+            hum.amplitudes[i] *= hum.turns[i]
+            share = hum.harmonics[_SHARE, i] = hum.harmonics[_SHARE, i] if hum.age[0] else 0.0
+            weights[i], weights[_COUNT + i] = -share * hum.amplitudes[i].real, -share * hum.amplitudes[i].imag
+            humming |= share > 0
+        if humming:
+            add_product(weights, 0, hum.shapes, bins, 1)
+            for k in range(_BINS):
+                cleaned[k] = complex(bins[k], bins[_BINS + k])
+        if hum.frames[0] % hum.stride == 0 and not silent:
+            hum.age[0] += 1
+            if hum.age[0] > _PARTIAL_STEPS:
+                _learn(hum)
+        hum.frames[0] += 1
 
 
 @inner
-def undo_hum(hum: Hum, frame: int, gains: np.ndarray) -> None:
-    """Make `gains` for a recent frame without its hum into gains for that frame as it was."""
-    for k in range(_BINS):
-        gains[k] *= hum.ratios[frame % _RING, k]
-
-
-@inner
-def _learn(hum: Hum) -> None:
+def _learn(hum: _State) -> None:
     measured, h = hum.work[0], hum.harmonics
     for i in range(2 * _COUNT):
         measured[i] = 0
@@ -100,25 +102,20 @@ def _learn(hum: Hum) -> None:
         heard = complex(measured[i], measured[_COUNT + i]) + h[_SHARE, i] * amplitude
         if hum.age[0] == _PARTIAL_STEPS + 1:
             hum.amplitudes[i], h[_SLIP, i] = heard, 0.0
-            h[_VARIANCE, i] = h[_ERROR_POWER, i] = h[_HEARD_POWER, i] = 2 * _power(heard) + 1e-60
+            h[_VARIANCE, i] = h[_ERROR_POWER, i] = h[_HEARD_POWER, i] = 2 * power(heard) + 1e-60
             continue
-        error, power = heard - amplitude, _power(amplitude) + 1e-60
-        h[_ERROR_POWER, i] += _SMOOTHING * (_power(error) - h[_ERROR_POWER, i])
-        h[_HEARD_POWER, i] += _SMOOTHING * (_power(heard) - h[_HEARD_POWER, i])
-        variance = h[_VARIANCE, i] + _WANDER * hz * hz * power
+        error, own = heard - amplitude, power(amplitude) + 1e-60
+        h[_ERROR_POWER, i] += _SMOOTHING * (power(error) - h[_ERROR_POWER, i])
+        h[_HEARD_POWER, i] += _SMOOTHING * (power(heard) - h[_HEARD_POWER, i])
+        variance = h[_VARIANCE, i] + _WANDER * hz * hz * own
         if h[_ERROR_POWER, i] > 2.5 * h[_HEARD_POWER, i]:  # subtracting does harm: the hum has stopped or jumped
-            variance += 0.05 * power
+            variance += 0.05 * own
             h[_SLIP, i] *= 0.8
-        noise = 2 * max(h[_ERROR_POWER, i], _power(error)) + 1e-60  # doubled, since frames overlap
+        noise = 2 * max(h[_ERROR_POWER, i], power(error)) + 1e-60  # doubled, since frames overlap
         gain = min(variance / (variance + noise), _FASTEST if h[_SHARE, i] else 1.0)
-        slip = h[_SLIP, i] + h[_SHARE, i] * _LOCKING * gain * gain * (error * amplitude.conjugate()).imag / power
+        slip = h[_SLIP, i] + h[_SHARE, i] * _LOCKING * gain * gain * (error * amplitude.conjugate()).imag / own
         h[_SLIP, i] = min(max(slip, -_DETUNING * hz), _DETUNING * hz)
         hum.amplitudes[i] = (amplitude + gain * error) * complex(1 - 0.5 * h[_SLIP, i] ** 2, h[_SLIP, i])
         h[_VARIANCE, i] = (1 - gain) ** 2 * variance + gain * gain * noise
-        clearance = _power(hum.amplitudes[i]) / (_CLEARANCE * h[_VARIANCE, i])
+        clearance = power(hum.amplitudes[i]) / (_CLEARANCE * h[_VARIANCE, i])
         h[_SHARE, i] = min(max(clearance - 1, 0.0), 1.0) if trusted or i < 2 else 0.0
-
-
-@inner
-def _power(x: complex) -> float:
-    return x.real * x.real + x.imag * x.imag

@@ -33,7 +33,7 @@ class Batch(NamedTuple):
 class Lane:
     def __init__(self, mixture: Mixture, framing: Framing) -> None:
         self.mixture, self._framing, self._at = mixture, framing, 0
-        self._analyser, self._observer = Analyser(framing), start_observer(framing)
+        self._analyser, self._observer = Analyser(framing, 1), start_observer(framing)
         self._factors, self._clusters = start_factors(mixture.dictionaries), start_clusters()
         self._last = np.zeros((1, framing.bins), np.complex64)
         self._fit = np.empty((3, PERIOD, CELLS), np.float32)
@@ -46,7 +46,7 @@ class Lane:
         """This lane's part of the next `Batch`."""
         mixture, chunk = self.mixture, slice(self._at, self._at + CHUNK)
         self._at += CHUNK
-        spectra = self._analyser.process(mixture.noisy[chunk])[0]
+        spectra = self._analyser.process(mixture.noisy[chunk, None])[0][:, 0]
         spectra[:, self._framing.frequencies > mixture.rate / 2] = 0
         features = np.empty((PERIOD, CELLS, FEATURES), np.float32)
         stepped = np.ascontiguousarray(spectra[:: stride_of(self._framing)])

@@ -12,11 +12,11 @@ import safetensors.numpy
 
 from voxsift.errors import VoxsiftError
 from voxsift.frames.framing import Framing
-from voxsift.methods.base import Method, Model
+from voxsift.methods.base import Method, Starter
 from voxsift.methods.guided.cells import CENTRES_HZ, RATE, frames_for, stride_of
 from voxsift.methods.guided.dictionaries import lay_out, learn_noise_arrays, learn_voice_arrays, voice_envelopes
 from voxsift.methods.guided.features import LOG_SCALE
-from voxsift.methods.guided.filter import GuidedFilter
+from voxsift.methods.guided.filter import GuidedStage
 from voxsift.methods.guided.gains import FOLLOW, B
 from voxsift.methods.guided.network import AHEAD, LOW_DELAY, OUTPUTS, STANDARD, select_weights
 from voxsift.store.profile import BUNDLED, Kind, Profile
@@ -48,6 +48,10 @@ class Guided(Method):
         if not (self.factorise or self.guide):
             raise VoxsiftError("guided needs at least one of factorise and guide")
 
+    @property
+    def wants_hum_removed(self) -> bool:
+        return self.cancel_hum and self.guide
+
     def stamp(self) -> str:
         path = Path(self.weights)
         return hashlib.sha256(path.read_bytes()).hexdigest() if self.weights and path.is_file() else ""
@@ -55,7 +59,7 @@ class Guided(Method):
     def framing(self, rate: int, latency_ms: float | None) -> Framing:
         return frames_for(rate, latency_ms)
 
-    def model(self, framing: Framing, *, causal: bool, voice: Profile | None, noise: tuple[Profile, ...]) -> Model:
+    def prepare(self, framing: Framing, *, causal: bool, voice: Profile | None, noise: tuple[Profile, ...]) -> Starter:
         if (voice or noise) and not self.factorise:
             raise VoxsiftError("with factorise off, guided cannot use a profile")
         stride = stride_of(framing)
@@ -68,15 +72,13 @@ class Guided(Method):
             weights.head[-1, FOLLOW::OUTPUTS] = -(mode == LOW_DELAY)
         dictionaries = lay_out(framing.rate, arrays, voice.arrays if voice else None, [p.arrays for p in noise])
         return partial(
-            GuidedFilter,
-            framing=framing,
+            GuidedStage,
             dictionaries=dictionaries,
             weights=weights,
             ahead=mode == AHEAD,
             factorise=self.factorise,
             adapt=self.adapt,
             spare=self.spare and self.guide,
-            cancel=self.cancel_hum and self.guide,
         )
 
     def profile_rate(self, rate: int) -> int:

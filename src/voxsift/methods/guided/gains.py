@@ -1,4 +1,4 @@
-"""From the network's outputs to a gain for every bin.
+"""From the network's outputs to a cleaned spectrum.
 
 Per cell, with S and Z the factorisation's speech and noise, the real gain is
 
@@ -30,18 +30,18 @@ FOLLOW, AGEING = BEFORE, BEFORE + 1
 
 PAST = 8
 """Steps remembered: enough for look-ahead and the frame before."""
-PAST_REAL, PAST_IMAG, PAST_LOG_ODDS, PAST_Y, PAST_NOISE, PAST_TREBLE = range(6)
+PAST_REAL, PAST_IMAG, PAST_LOG_ODDS, PAST_Y, PAST_NOISE = range(5)
 ODDS, GAIN, FRAME_GAIN, _SUM_REAL, _SUM_IMAG = range(5)
 
 
 class Decision(NamedTuple):
-    past: np.ndarray  # (PAST, 6, CELLS): what was observed at the latest steps; zeros for silence
+    past: np.ndarray  # (PAST, 5, CELLS): what was observed at the latest steps; zeros for silence
     outputs: np.ndarray  # (OUTPUTS, CELLS)
     cells: np.ndarray  # (5, CELLS)
 
 
 def start_decision() -> Decision:
-    return Decision(*(aligned(np.zeros(shape)) for shape in ((PAST, 6, CELLS), (OUTPUTS, CELLS), (5, CELLS))))
+    return Decision(*(aligned(np.zeros(shape)) for shape in ((PAST, 5, CELLS), (OUTPUTS, CELLS), (5, CELLS))))
 
 
 @inner
@@ -65,13 +65,13 @@ def decide(decision: Decision, then: np.ndarray) -> None:
 
 
 @inner
-def step_gains(decision: Decision, o: Observer, step: int, ahead: bool, out: np.ndarray) -> None:
-    """The complex gains of the one frame of `step`."""
+def clean_step(decision: Decision, o: Observer, step: int, ahead: int, spectrum: np.ndarray) -> None:
+    """Clean `spectrum`, the one frame of `step`, in place. Digital silence takes nothing from its neighbours."""
     gain, now, outputs = decision.cells[GAIN], decision.past[step % PAST], decision.outputs
     real, imag = decision.cells[_SUM_REAL], decision.cells[_SUM_IMAG]
     for k in range(FINE):
         real[k] = imag[k] = 0
-    for side in range(1 + ahead):
+    for side in range(1 + ahead if now[PAST_Y, 0] > 0 else 0):
         other, tap, sign = (
             decision.past[(step - 1 + 2 * side) % PAST],
             AFTER if side else BEFORE,
@@ -83,41 +83,33 @@ def step_gains(decision: Decision, o: Observer, step: int, ahead: bool, out: np.
             term = _times(_times(weight, turn), (other[PAST_REAL, k], other[PAST_IMAG, k]))
             real[k] += term[0]
             imag[k] += term[1]
-    for k in range(FINE):
-        re, im = now[PAST_REAL, k], now[PAST_IMAG, k]
-        scale = np.float32(1) / (re * re + im * im + np.float32(1e-35))
-        ratio = _times((real[k], imag[k]), (re * scale, -im * scale))
-        real[k], imag[k] = (gain[k] * (np.float32(1) + ratio[0]), gain[k] * (tanh(outputs[TWIST, k]) + ratio[1]))
-    _spread(decision, gain, out)
+    _apply(decision, gain, spectrum)
 
 
 @inner
-def frame_gains(decision: Decision, o: Observer, age: float, out: np.ndarray) -> None:
-    """The complex gains of a frame just measured, `age` steps after the model's."""
+def clean_frame(decision: Decision, o: Observer, age: float, spectrum: np.ndarray) -> None:
+    """Clean `spectrum` in place: a frame just measured, `age` steps after the model's."""
     gain, outputs, odds = decision.cells[FRAME_GAIN], decision.outputs, decision.cells[ODDS]
-    power, magnitude, real, imag = (
-        o.cells[POWER],
-        o.cells[MAGNITUDE],
-        decision.cells[_SUM_REAL],
-        decision.cells[_SUM_IMAG],
-    )
+    power, magnitude = o.cells[POWER], o.cells[MAGNITUDE]
     for c in range(CELLS):
         rise = min(power[c] / (magnitude[c] * magnitude[c] + np.float32(1e-35)), np.float32(403.42))
         change = np.float32(0.5) * log(rise + np.float32(0.01))
         gain[c] = sigmoid(
             odds[c] + (np.float32(1) + outputs[FOLLOW, c]) * change + outputs[AGEING, c] * np.float32(age)
         )
-    for k in range(FINE):
-        real[k], imag[k] = gain[k], gain[k] * tanh(outputs[TWIST, k])
-    _spread(decision, gain, out)
+    _apply(decision, gain, spectrum)
 
 
 @inner
-def _spread(decision: Decision, gain: np.ndarray, out: np.ndarray) -> None:
+def _apply(decision: Decision, gain: np.ndarray, spectrum: np.ndarray) -> None:
+    """The formula above, given the neighbours' terms in the sums, which only `clean_step` fills."""
+    real, imag, twists = decision.cells[_SUM_REAL], decision.cells[_SUM_IMAG], decision.outputs[TWIST]
     for k in range(FINE):
-        out[k] = complex(decision.cells[_SUM_REAL, k], decision.cells[_SUM_IMAG, k])
-    for k in range(FINE, min(BINS, len(out))):
-        out[k] = gain[np.uint64(CELL_OF_BIN[k])]
+        re, im, twist = spectrum[k].real, spectrum[k].imag, tanh(twists[k])
+        spectrum[k] = complex(gain[k] * (re - twist * im + real[k]), gain[k] * (im + twist * re + imag[k]))
+    for k in range(FINE, min(BINS, len(spectrum))):
+        share = gain[np.uint64(CELL_OF_BIN[k])]
+        spectrum[k] = complex(share * spectrum[k].real, share * spectrum[k].imag)
 
 
 @inner

@@ -33,6 +33,6 @@ def follow_rumble(real: np.ndarray, imag: np.ndarray, gain: np.ndarray, state: n
 
 
 @inner
-def spare_rumble(state: np.ndarray, gains: np.ndarray) -> None:
+def spare_rumble(state: np.ndarray, spectrum: np.ndarray, cleaned: np.ndarray) -> None:
     for k in range(_BINS):
-        gains[k] = complex(gains[k].real + state[_SHARE] * (1 - gains[k].real), gains[k].imag * (1 - state[_SHARE]))
+        cleaned[k] += state[_SHARE] * (spectrum[k] - cleaned[k])

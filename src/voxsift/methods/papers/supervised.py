@@ -8,8 +8,9 @@ import numpy as np
 from voxsift.dsp.nmf import Entries, fit_activations, pack
 from voxsift.errors import VoxsiftError
 from voxsift.frames.framing import Framing, half_overlapped
-from voxsift.methods.base import Filter, Method, Model, Parts
+from voxsift.methods.base import Filter, Method, Parts, Starter
 from voxsift.methods.papers.banded import EXPONENT, BandedFilter, Domain, modelled_frequencies, wiener
+from voxsift.methods.papers.masking import masking
 from voxsift.store.profile import Kind, Profile
 
 
@@ -38,12 +39,14 @@ class Supervised(Method):
     def framing(self, rate: int, latency_ms: float | None) -> Framing:
         return half_overlapped(rate, self.frame_ms, latency_ms)
 
-    def model(self, framing: Framing, *, causal: bool, voice: Profile | None, noise: tuple[Profile, ...]) -> Model:
+    def prepare(self, framing: Framing, *, causal: bool, voice: Profile | None, noise: tuple[Profile, ...]) -> Starter:
         profiles = [voice or self._general("voice"), *(noise or [self._general("noise")])]
         frequencies = modelled_frequencies(framing, profiles)
         dictionaries = [self._entries(profile, frequencies) for profile in profiles]
         entries, speech = pack(np.vstack(dictionaries)), len(dictionaries[0])
-        return lambda detail: BandedFilter(_Fit(self, entries, speech, detail), framing, len(frequencies), self.domain)
+        return masking(
+            lambda detail: BandedFilter(_Fit(self, entries, speech, detail), framing, self.domain), len(frequencies)
+        )
 
     def envelopes(self, profile: Profile) -> tuple[np.ndarray, np.ndarray]:
         frequencies = np.linspace(0, profile.rate / 2, 257)

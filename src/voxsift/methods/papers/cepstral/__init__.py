@@ -9,7 +9,7 @@ import numpy as np
 from voxsift.dsp.nmf import train_entries
 from voxsift.errors import VoxsiftError
 from voxsift.frames.framing import Framing, half_overlapped
-from voxsift.methods.base import Method, Model
+from voxsift.methods.base import Method, Starter
 from voxsift.methods.papers.banded import (
     EXPONENT,
     BandedFilter,
@@ -22,6 +22,7 @@ from voxsift.methods.papers.banded import (
 from voxsift.methods.papers.cepstral.filters import CausalFilter, SegmentFilter, Setup
 from voxsift.methods.papers.cepstral.prior import DELTA, Features, Prior, feature_maps, make_prior, train_mixture
 from voxsift.methods.papers.cepstral.solver import FAST, FLOOR, PAPER, TIGHT, Problem
+from voxsift.methods.papers.masking import masking
 from voxsift.store.profile import Kind, Profile, bundled
 
 Solver = Literal["paper", "tight", "fast"]
@@ -57,7 +58,7 @@ class SemiSupervised(Method):
     def framing(self, rate: int, latency_ms: float | None) -> Framing:
         return half_overlapped(rate, 32, latency_ms, taper=1)
 
-    def model(self, framing: Framing, *, causal: bool, voice: Profile | None, noise: tuple[Profile, ...]) -> Model:
+    def prepare(self, framing: Framing, *, causal: bool, voice: Profile | None, noise: tuple[Profile, ...]) -> Starter:
         setup = self.setup(framing, voice, noise)
         if causal:
             for name in ("update_speech", "solver", "start_iterations", "iterations"):
@@ -69,7 +70,7 @@ class SemiSupervised(Method):
         if not noise and self.noise_entries != type(self).noise_entries:
             raise VoxsiftError("noise_entries is the size of a noise profile; without one, use noise_rank")
         core = CausalFilter if causal else SegmentFilter
-        return lambda detail: BandedFilter(core(setup, detail), framing, setup.speech.shape[1], self.domain)
+        return masking(lambda detail: BandedFilter(core(setup, detail), framing, self.domain), setup.speech.shape[1])
 
     def setup(self, framing: Framing, voice: Profile | None = None, noise: tuple[Profile, ...] = ()) -> Setup:
         """The profiles and the prior, on the bins of `framing`."""

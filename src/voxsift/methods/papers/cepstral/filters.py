@@ -52,12 +52,13 @@ class SegmentFilter(Filter):
     def __init__(self, setup: Setup, detail: bool) -> None:
         self._setup, self._detail = setup, detail
         self._length = round(_SEGMENT_SECONDS / setup.step_seconds)
+        self.look_ahead = int(1.5 * self._length)
         self._waiting = np.empty((0, setup.speech.shape[1]), np.float32)
 
     def process(self, spectra: np.ndarray) -> Parts | None:
         self._waiting = np.vstack([self._waiting, spectra])
         answers = []
-        while len(self._waiting) > 1.5 * self._length:
+        while len(self._waiting) > self.look_ahead:
             segment, self._waiting = np.split(self._waiting, [self._length])
             answers.append(self._explain(segment))
         return Parts.joined(answers) if answers else None

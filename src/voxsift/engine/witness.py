@@ -1,0 +1,28 @@
+"""The diagnostics behind `decompose`."""
+
+import numpy as np
+
+from voxsift.methods.base import MethodStage
+from voxsift.stages.base import Feed, Stage
+
+
+class Witness(Stage):
+    """Changes nothing, and keeps what went into `method` and what has come of it."""
+
+    def __init__(self, feed: Feed, method: MethodStage) -> None:
+        super().__init__(feed)
+        self.beside = self._method = method
+        self._seen: list[np.ndarray] = []
+
+    def process(self, spectra: np.ndarray, reference: np.ndarray | None = None) -> np.ndarray:
+        self._seen.append(np.array([reference, spectra]))
+        return spectra
+
+    def explain(self, floor: float) -> dict[str, np.ndarray]:
+        """The method's parts and the gains, channels last. Above its top, speech is what was kept."""
+        noisy, cleaned = np.concatenate(self._seen, axis=1).swapaxes(2, 3)
+        parts, heard, top = self._method.explain(), np.abs(noisy), self._method.modelled
+        parts["speech"] = np.hstack([parts["speech"], np.abs(cleaned[:, top:])])
+        parts["noise"] = np.hstack([parts["noise"], np.abs(noisy[:, top:] - cleaned[:, top:])])
+        kept = np.abs(floor * noisy + (1 - floor) * cleaned)
+        return parts | {"gains": np.divide(kept, heard, out=np.full_like(kept, floor), where=heard > 0)}
