@@ -32,7 +32,7 @@ class Cleaning:
     noise: Annotated[tuple[Path, ...], Parameter(show_default=False)] = ()
     """A noise profile, or a recording of the noise alone. May be repeated."""
     max_reduction: float | None = None
-    """How far any frequency may be turned down, in dB."""
+    """Limit the cleaning: mix the input back in, this many dB down."""
     latency: float | None = None
     """The most delay to allow, in ms, from 2 up."""
     preset: Literal["listen", "asr"] = "listen"
