@@ -16,7 +16,8 @@ from benchmarks.sets import listing, mix, read, stretch, write_stretch
 from benchmarks.speed import COMMAND, race
 from benchmarks.tables import publish
 from voxsift.evaluation.scores import si_sdr
-from voxsift.jobs.folders import LEDGER, fingerprint
+from voxsift.jobs.ledger import LEDGER
+from voxsift.store.fingerprint import fingerprint
 
 
 def hour(corpus: Path) -> None:

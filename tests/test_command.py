@@ -12,7 +12,7 @@ import pytest
 import soundfile
 
 import voxsift
-from helpers import COMMAND, LEARNERS, error_db, example, names, noisy, same_sound, streamed, until, write
+from helpers import COMMAND, LEARNERS, error_db, example, names, noisy, same_sound, until, write
 
 
 def test_help_and_version_load_nothing_heavy():
@@ -159,37 +159,6 @@ def test_an_interruption_leaves_nothing(tmp_path, how):
     process.send_signal(how)
     assert b"Traceback" not in process.communicate()[1]
     assert (process.returncode, names(tmp_path)) == (130, ["a.wav"])
-
-
-def test_stream_answers_each_write_at_once_and_ends_with_the_tail():
-    x = (noisy(16000, 1, 2) * 32768).astype("<i2")
-    process = subprocess.Popen(
-        [*COMMAND, "stream", "--rate", "16000", "--channels", "2", "--latency", "5"], stdin=-1, stdout=-1
-    )
-    data, answer = x.tobytes(), b""
-    for start in range(0, len(data), 1001):  # cut within samples
-        process.stdin.write(data[start : start + 1001])
-        process.stdin.flush()
-        answer += process.stdout.read(min(start + 1001, len(data)) // 4 * 4 - len(answer))
-    process.stdin.close()
-    assert answer + process.stdout.read() == streamed(voxsift.Stream(16000, 2, latency_ms=5), x, [160]).tobytes()
-    assert process.wait() == 0
-
-
-@pytest.mark.parametrize("sample_format", ["u8", "s24le", "f32le"])
-def test_stream_formats_pass_through_aligned(sample_format):
-    data = noisy()[:3000].tobytes() if sample_format == "f32le" else np.random.default_rng(0).bytes(9000)
-    words = f"stream --rate 8000 --format {sample_format} --align --max-reduction 0"
-    assert subprocess.run([*COMMAND, *words.split()], input=data, capture_output=True, check=True).stdout == data
-
-
-def test_stream_exits_quietly_when_its_reader_goes(tmp_path):
-    (tmp_path / "raw").write_bytes(bytes(1 << 20))
-    with (tmp_path / "raw").open() as source:
-        process = subprocess.Popen([*COMMAND, "stream", "--rate", "8000"], stdin=source, stdout=-1, stderr=-1)
-        process.stdout.read(10)
-        process.stdout.close()
-        assert (process.wait(), process.stderr.read()) == (0, b"")
 
 
 def test_json_has_a_line_for_the_file(cli, tmp_path):

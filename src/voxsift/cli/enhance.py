@@ -7,7 +7,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -34,6 +34,7 @@ def enhance(
     report: Path | None = None,
     overwrite: bool = False,
     in_place: bool = False,
+    copy_others: bool = False,
     jobs: PositiveInt | None = None,
     scheduler: str | None = None,
     as_json: Annotated[bool, Parameter(name="--json")] = False,
@@ -48,22 +49,25 @@ def enhance(
         noise_from: Learn the noise from this stretch of each input, such as 0:00-0:08.
         removed: Also write what was taken out, to this file.
         report: Also write a web page to see and hear the result.
-        overwrite: Replace outputs that exist.
-        in_place: Replace the inputs.
+        overwrite: Replace outputs that exist, and clean in place what was cleaned before.
+        in_place: Replace the inputs, unless something of them would be lost.
+        copy_others: Also copy a folder's other files, such as transcripts.
         jobs: How many cores to use. By default all.
         scheduler: Run on the Dask cluster at this address. It must share this machine's files.
         as_json: Print one line of JSON for each file.
     """
+    from voxsift.atomic import atomic_path
     from voxsift.cli.progress import watching
     from voxsift.evaluation.report import Report
     from voxsift.jobs.batch import run
-    from voxsift.jobs.file import Recipe, cores, write_removed
     from voxsift.jobs.plan import check_outputs, plan
+    from voxsift.jobs.recipe import Recipe
+    from voxsift.jobs.workers import cores
 
     suffix = suffix and f".{suffix.lstrip('.')}"
     extra = [path for path in (removed, report) if path]
-    piped = "-" in inputs or output == "-"
-    if (extra or piped) and (len(inputs) > 1 or Path(inputs[0]).is_dir() or scheduler):
+    piped, single = "-" in inputs or output == "-", len(inputs) == 1 and not Path(inputs[0]).is_dir()
+    if (extra or piped) and (not single or scheduler):
         raise VoxsiftError("-, --removed and --report are for one file, cleaned on this machine")
     output = output or ("-" if piped else None)
     if output == "-" and (as_json or in_place or sys.stdout.isatty()):
@@ -71,38 +75,51 @@ def enhance(
 
     with _spooled(inputs, output, suffix) as (sources, target):
         into_folder = output is not None and output.endswith(("/", "\\"))
-        tasks = plan(sources, target, into_folder=into_folder, in_place=in_place, suffix=suffix)
-        check_outputs(tasks, extra, [cleaning.voice, *cleaning.noise], overwrite=overwrite, in_place=in_place)
-        recipe = Recipe(cleaning.options(), _stretch(noise_from) if noise_from else None)
+        job = plan(sources, target, into_folder=into_folder, in_place=in_place, suffix=suffix, copy_others=copy_others)
+        check_outputs(job.tasks, extra, [cleaning.voice, *cleaning.noise], overwrite=overwrite, in_place=in_place)
         if removed:
-            write_removed(tasks[0].source, removed, recipe)
+            job.tasks[0] = job.tasks[0]._replace(removed=removed)
+        recipe = Recipe(cleaning.options(), _stretch(noise_from) if noise_from else None)
         page = Report(Path(inputs[0]).name, recipe.options.method.name) if report else None
-        with watching(tasks, page.listen if page else None) as (listener, follow):
+        with watching(job.tasks, page.listen if page else None) as (listener, follow):
             outcomes = run(
-                tasks, recipe, jobs=jobs or cores(), overwrite=overwrite, scheduler=scheduler, listener=listener
+                job, recipe, jobs=jobs or cores(), overwrite=overwrite, scheduler=scheduler, listener=listener
             )
-            single = len(tasks) == 1 and not tasks[0].ledger
-            counts = _tell(follow(outcomes), as_json, names=single and output != "-", stdin="-" in inputs)
-        if page and report and not counts["failed"]:
-            page.write(report)
+            with closing(outcomes):
+                counts = _tell(follow(outcomes), as_json, single=single and output != "-", stdin="-" in inputs)
+        if page and report and counts["done"]:
+            with atomic_path(report, sources, overwrite=overwrite) as draft:
+                page.write(draft)
     if not single:
-        say(f"{counts['done']} cleaned, {counts['skipped']} skipped as done already, {counts['failed']} failed")
+        say(_summary(counts, job.passed))
     return int(counts["failed"] > 0)
 
 
-def _tell(outcomes: Iterable["Outcome"], as_json: bool, *, names: bool, stdin: bool) -> Counter[str]:
+def _tell(outcomes: Iterable["Outcome"], as_json: bool, *, single: bool, stdin: bool) -> Counter[str]:
+    """Print each outcome, and count them by their status, or by the reason for a skip."""
     counts: Counter[str] = Counter()
     for outcome in outcomes:
-        counts[outcome.status] += 1
-        source, target, _ = outcome.task
-        for line in [*(f"{source}: {note}" for note in outcome.warnings), *filter(None, [outcome.error])]:
+        counts[outcome.reason or outcome.status] += 1
+        source, notes = outcome.input, outcome.warnings
+        if single and outcome.reason:
+            notes = [*notes, f"skipped as {outcome.reason}"]
+        for line in [*(f"{source}: {note}" for note in notes), *filter(None, [outcome.error])]:
             say(line.replace(str(source), "standard input") if stdin else line)
         if as_json:
-            facts = {name: value for name, value in vars(outcome).items() if name != "task"}
-            print(json.dumps({"input": "-" if stdin else str(source), "output": str(target), **facts}), flush=True)
-        elif names and outcome.status == "done":
-            print(printable(target))
+            print(json.dumps(vars(outcome) | {"input": "-" if stdin else source}, default=str), flush=True)
+        elif single and outcome.status != "failed":
+            print(printable(outcome.output))
     return counts
+
+
+def _summary(counts: Counter[str], passed: Counter[str]) -> str:
+    from voxsift.jobs.batch import DONE_ALREADY, LOOKALIKE
+
+    text = f"{counts['done']} cleaned, {counts[DONE_ALREADY]} skipped as done already, {counts['failed']} failed"
+    text += f", {counts['copied']} copied" * bool(counts["copied"])
+    if passed := Counter({LOOKALIKE: counts[LOOKALIKE]}) + passed:
+        text += f", {passed.total()} passed over ({', '.join(f'{count} {cause}' for cause, count in passed.items())})"
+    return text
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from voxsift.audio.files import blaming, open_recording
 from voxsift.audio.recording import Track
 from voxsift.errors import VoxsiftError
 from voxsift.jobs.batch import Outcome
-from voxsift.jobs.file import Listener
+from voxsift.jobs.cleaning import Listener
 from voxsift.jobs.plan import Task
 
 Follow = Callable[[Iterable[Outcome]], Iterable[Outcome]]
@@ -26,7 +26,7 @@ def watching(tasks: Sequence[Task], also: Listener | None) -> Iterator[tuple[Lis
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TimeRemainingColumn
 
-    lengths = {task: _seconds(task) for task in tasks}
+    lengths = {task.source: _seconds(task) for task in tasks if not task.copy}
     total, finished, heard = sum(lengths.values()), 0.0, 0.0
     columns = BarColumn(), "{task.description}", TimeRemainingColumn(), "left"
     # No refresh thread: a process with threads cannot safely fork its workers.
@@ -58,7 +58,7 @@ def watching(tasks: Sequence[Task], also: Listener | None) -> Iterator[tuple[Lis
     def follow(outcomes: Iterable[Outcome]) -> Iterator[Outcome]:
         nonlocal total, finished, heard
         for outcome in outcomes:
-            total += outcome.audio_seconds - lengths[outcome.task]
+            total += outcome.audio_seconds - lengths.pop(outcome.input, 0.0)
             finished, heard = finished + outcome.audio_seconds, 0.0
             show()
             yield outcome

@@ -1,71 +1,80 @@
-"""Finding the audio in a folder, and remembering what was made from it."""
+"""Finding the audio in a folder."""
 
-import hashlib
-import json
 import os
-from collections.abc import Iterator
+from collections import Counter, deque
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from voxsift.atomic import real
 from voxsift.audio.formats import FORMATS
+from voxsift.errors import VoxsiftError
+from voxsift.jobs.ledger import LEDGER, Ledger, is_output, ledger_at
 
-LEDGER, IN_PLACE_LEDGER = ".voxsift-done", ".voxsift-done-in-place"
+OURS, TWICE = "made by voxsift", "reached twice"
 
 
-def audio_files(folder: Path, outputs: Path | None = None, *, ours_too: bool = False) -> Iterator[Path]:
-    """The audio and video files below `folder`, by name, except hidden ones and those in the folder `outputs`.
+@dataclass
+class Survey:
+    """All that is below a folder. Each thing is in one of these."""
 
-    Unless `ours_too`, it leaves out `a.clean.flac` beside `a.wav`, and what folder jobs wrote in subfolders.
+    audio: list[Path] = field(default_factory=list)
+    others: list[Path] = field(default_factory=list)
+    """Files with other extensions."""
+    lookalikes: list[Path] = field(default_factory=list)
+    """Audio that is taken for our output by its name alone, as `a.clean.flac` is beside `a.wav`."""
+    passed: Counter[str] = field(default_factory=Counter)
+    """How many more files and folders were passed over, by cause."""
+    failures: dict[Path, str] = field(default_factory=dict)
+    """What could not be looked into, and why."""
+
+
+def survey(folder: Path, outputs: Path | None = None, *, ours_too: bool = False, confined: bool = False) -> Survey:
+    """Sort what is below `folder`, by name, but for the folder `outputs`.
+
+    Unless `ours_too`, what voxsift wrote is not among the audio. If `confined`, a link that leads out is a failure.
     """
-    ledgers: dict[Path, list[Ledger]] = {}
-    seen = {outputs.resolve()} - {folder.resolve()} if outputs else set()
-
-    def fail(error: OSError) -> None:
-        raise error
-
-    for root, folders, names in os.walk(folder, onerror=fail, followlinks=True):
-        here = Path(root)
-        if here.resolve() in seen:
-            folders.clear()
+    found, root = Survey(), real(folder)
+    seen = {real(outputs)} - {root} if outputs else set()
+    waiting: deque[tuple[Path, list[Ledger]]] = deque([(folder, [])])
+    while waiting:
+        here, ledgers = waiting.popleft()
+        if (place := real(here)) in seen or place in root.parents:
+            found.passed[TWICE] += here.is_symlink()
             continue
-        seen.add(here.resolve())
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        ledgers[here] = ledgers.get(here.parent, []) + [Ledger(here / LEDGER)] * (here != folder and LEDGER in names)
-        files = [here / name for name in sorted(names) if name[0] != "." and Path(name).suffix.lower() in FORMATS]
-        cleaned = {f"{file.stem}.clean" for file in files}
+        seen.add(place)
+        try:
+            with os.scandir(here) as listing:
+                entries = sorted(listing, key=lambda entry: entry.name)
+        except OSError as error:
+            found.failures[here] = error.strerror or str(error)
+            continue
+        if here != folder and not ours_too and any(entry.name == LEDGER for entry in entries):
+            ledgers = [*ledgers, ledger_at(here / LEDGER)]
+        files, folders = [], []
+        for entry in entries:
+            path = here / entry.name
+            below, audio = os.path.isdir(entry), path.suffix.lower() in FORMATS  # noqa: PTH112, which never raises
+            if entry.name.startswith("."):
+                found.passed["hidden"] += not entry.name.startswith(LEDGER)
+            elif confined and (below or audio) and entry.is_symlink() and not real(path).is_relative_to(root):
+                found.failures[path] = "left alone, because it is a link that leads out of the folder"
+            elif not below:
+                (files if audio else found.others).append(path)
+            else:  # links come last, so that a folder is met under its own name first
+                (waiting if entry.is_symlink() else folders).append((path, ledgers))
+        waiting.extendleft(reversed(folders))
+        cleaned = set() if ours_too else {f"{file.stem}.clean" for file in files}
         for file in files:
-            if ours_too or not (file.stem in cleaned or any(ledger.made(file) for ledger in ledgers[here])):
-                yield file
+            if is_output(file, ledgers):
+                found.passed[OURS] += 1
+            else:
+                (found.lookalikes if file.stem in cleaned else found.audio).append(file)
+    return found
 
 
-def fingerprint(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
-
-
-class Ledger:
-    """A line for each output: the fingerprints of the input, the settings and the output itself.
-
-    The line is written before the output gets its name, so a kill at any moment leaves the two consistent.
-    """
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._made: dict[tuple[str, ...], set[str]] = {}
-        for line in path.read_bytes().splitlines() if path.exists() else []:
-            try:
-                source, settings, output = json.loads(line)
-            except (ValueError, TypeError):  # cut short by a kill
-                continue
-            self._made.setdefault((settings, output), set()).add(source)
-        self._outputs = {output for _, output in self._made}
-
-    def made(self, path: Path) -> bool:
-        return path.is_file() and fingerprint(path) in self._outputs
-
-    def vouches_for(self, source: Path, settings: str, target: Path) -> bool:
-        sources = self._made.get((settings, fingerprint(target))) if self._made else None
-        return bool(sources) and (source.samefile(target) or fingerprint(source) in (sources or ()))
-
-    def record(self, source: str, settings: str, output: str) -> None:
-        with self._path.open("a") as file:
-            file.write("\n" + json.dumps([source, settings, output]))
+def audio_files(folder: Path, *, ours_too: bool = False) -> list[Path]:
+    """The audio of `survey`, for work that needs all of it."""
+    found = survey(folder, ours_too=ours_too)
+    for path, cause in found.failures.items():
+        raise VoxsiftError(f"{path}: {cause}")
+    return found.audio

@@ -1,0 +1,99 @@
+"""Whether a task is to be done, and whether its draft may take the output's name."""
+
+import os
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+import voxsift
+from voxsift.access import make_folder
+from voxsift.atomic import commit, real, stamp
+from voxsift.errors import VoxsiftError
+from voxsift.jobs.ledger import COPY, IN_PLACE_LEDGER, Entry, cleanings, ledger_at
+from voxsift.jobs.plan import Task, replaces_input
+from voxsift.jobs.recipe import Recipe
+from voxsift.store.fingerprint import fingerprint
+
+_digests = lru_cache(maxsize=1)(Recipe.digests)
+
+
+class Output:
+    """Watches one task's files from when it is screened until its draft is committed."""
+
+    def __init__(self, task: Task, recipe: Recipe, overwrite: bool) -> None:
+        self.task, self.path, self.in_place = task, real(task.target), replaces_input(task)
+        self.ledger = task.ledger or (self.path.with_name(IN_PLACE_LEDGER) if self.in_place else None)
+        self._recipe, self._overwrite = recipe, overwrite
+        self._stamps: tuple = ()
+        self._done = False
+
+    @cached_property
+    def _settings(self) -> list[str]:
+        return [COPY] if self.task.copy else _digests(self._recipe)
+
+    def is_done(self) -> bool:
+        """Whether the output is there already. Raises if something else is, that must stay."""
+        if (stamps := self._look()) != self._stamps:
+            self._done = bool(stamps[0]) and self.path.is_file() and self._screen()
+            self._stamps = stamps
+        return self._done
+
+    def prepare(self) -> None:
+        """Make the output's folder. In a folder job it is no more open than the input's."""
+        if self.task.ledger:
+            levels = len(self.task.target.parts) - len(self.task.ledger.parts)
+            with suppress(FileNotFoundError):  # the input's own failure says more
+                make_folder(self.task.target.parent, self.task.source.parent, levels)
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+
+    def commit(self, draft: Path, fingerprints: list[str], losses: list[str]) -> bool:
+        """Name `draft`, or remove it. Returns False if another run has done the same work meanwhile."""
+        source, target = before = self._stamps
+        try:
+            if self.in_place and losses:
+                raise VoxsiftError(f"not replaced, because {'; '.join(losses)}")
+            if stamp(self.task.source) != source:
+                raise VoxsiftError("it changed during the run, so the result was thrown away")
+            if self.ledger:
+                entry = Entry(fingerprints[0], self._settings[0], fingerprints[1], voxsift.__version__)
+                ledger_at(self.ledger).record(entry, durably=self.in_place)
+            commit(draft, self.path, target)
+        except (VoxsiftError, OSError):
+            with suppress(VoxsiftError, OSError):
+                if self._look() != before and self.is_done():
+                    return False
+            raise
+        finally:
+            draft.unlink(missing_ok=True)
+        return True
+
+    def _look(self) -> tuple:
+        return stamp(self.task.source), stamp(self.path)
+
+    def _screen(self) -> bool:
+        task, status = self.task, self.path.stat()
+        if self.in_place:
+            entries = [] if self._overwrite else cleanings(self.path)
+            refusal = entries and "it was cleaned already, with other settings; to clean it again, use --overwrite"
+        elif task.ledger:
+            entries = list(ledger_at(task.ledger).entries(fingerprint(self.path)))
+            made_from = entries and task.source.is_file() and fingerprint(task.source)
+            entries = [entry for entry in entries if entry.source == made_from]
+            refusal = f"{task.target} exists, and was not made from this input with these settings; use --overwrite"
+        else:
+            entries, refusal = [], f"{task.target} appeared during the run, and was left as it is"
+        for entry in entries:
+            if entry.settings in self._settings and (entry.release == voxsift.__version__ or not self._overwrite):
+                return True
+        if refusal and not self._overwrite:
+            raise VoxsiftError(refusal)
+
+        if not (status.st_mode & 0o222 and os.access(self.path, os.W_OK)):
+            cause = "is read-only"
+        elif self.in_place and status.st_nlink > 1:
+            cause = "has other names (hard links), which would keep the old sound"
+        elif task.ledger and not self.in_place and not self.path.is_relative_to(real(task.target.parent)):
+            cause = "is a link that leads out of its folder"
+        else:
+            return False
+        raise VoxsiftError(f"left alone, because {'it' if self.in_place else task.target} {cause}")
