@@ -50,7 +50,8 @@ def survey(folder: Path, outputs: Path | None = None, *, ours_too: bool = False,
             continue
         if here != folder and not ours_too and any(entry.name == LEDGER for entry in entries):
             ledgers = [*ledgers, ledger_at(here / LEDGER)]
-        files, folders = [], []
+        files: list[Path] = []
+        folders: deque[tuple[Path, list[Ledger]]] = deque()
         for entry in entries:
             path = here / entry.name
             below, audio = os.path.isdir(entry), path.suffix.lower() in FORMATS  # noqa: PTH112, which never raises

@@ -49,7 +49,7 @@ class Ledger:
 
     def record(self, entry: Entry, *, durably: bool = False) -> None:
         flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
-        with open(os.open(self._path, flags, 0o666), "w") as file:
+        with os.fdopen(os.open(self._path, flags, 0o666), "w") as file:
             if not file.tell():
                 self._share()
             file.write("\n" + json.dumps(entry))
@@ -104,4 +104,4 @@ def cleanings(path: Path) -> list[Entry]:
         for name in (LEDGER, IN_PLACE_LEDGER):
             with suppress(PermissionError):  # someone else's
                 entries |= _ledger(folder / name).entries(content)
-    return [entry for entry in entries if entry.settings != COPY]
+    return list(entries)

@@ -34,6 +34,8 @@ class Output:
     def is_done(self) -> bool:
         """Whether the output is there already. Raises if something else is, that must stay."""
         if (stamps := self._look()) != self._stamps:
+            if self.task.ledger and not self.in_place and not self.path.is_relative_to(real(self.task.target.parent)):
+                raise VoxsiftError(f"left alone, because {self.task.target} is a link that leads out of its folder")
             self._done = bool(stamps[0]) and self.path.is_file() and self._screen()
             self._stamps = stamps
         return self._done
@@ -74,7 +76,8 @@ class Output:
         task, status = self.task, self.path.stat()
         if self.in_place:
             entries = [] if self._overwrite else cleanings(self.path)
-            refusal = entries and "it was cleaned already, with other settings; to clean it again, use --overwrite"
+            changed = any(entry.source != entry.output for entry in entries)
+            refusal = changed * "it was cleaned already, with other settings; to clean it again, use --overwrite"
         elif task.ledger:
             entries = list(ledger_at(task.ledger).entries(fingerprint(self.path)))
             made_from = entries and task.source.is_file() and fingerprint(task.source)
@@ -92,8 +95,6 @@ class Output:
             cause = "is read-only"
         elif self.in_place and status.st_nlink > 1:
             cause = "has other names (hard links), which would keep the old sound"
-        elif task.ledger and not self.in_place and not self.path.is_relative_to(real(task.target.parent)):
-            cause = "is a link that leads out of its folder"
         else:
             return False
         raise VoxsiftError(f"left alone, because {'it' if self.in_place else task.target} {cause}")
