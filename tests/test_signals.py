@@ -114,7 +114,7 @@ def test_linked_channels_share_one_gain(method):
 def test_the_reduction_is_limited(method):
     noise = noisy() - example()[0]
     free, limited = (voxsift.enhance(noise, 16000, method=method, max_reduction_db=db) for db in (np.inf, 6))
-    assert 0.5 <= limited.std() / noise.std() < 0.9
+    assert max(free.std(), 0.5 * noise.std()) < limited.std() < noise.std()
     assert error_db(limited, 10**-0.3 * noise + (1 - 10**-0.3) * free) < -100
 
 
