@@ -8,11 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-import soxr
 
 from voxsift.audio import chunks, uncompressed
 from voxsift.audio.formats import FORMATS, Format, suffixes_of, written_suffix
-from voxsift.audio.recording import Audit, Recording, Track
+from voxsift.audio.recording import Audit, Recording
 from voxsift.errors import VoxsiftError
 
 
@@ -69,10 +68,10 @@ def write_like(
 
     Args:
         like: The input.
-        signals: One for each of its tracks: float32 blocks (samples, channels) at that track's own rate.
+        signals: One for each of its tracks: float32 blocks (samples, channels).
         path: Where to write.
         suffix: Picks the format. One that is empty, or is the input's own, keeps the input's true format.
-        rate: Resample to this many Hz.
+        rate: That of the signals, if not that of their tracks.
         bitrate: In kb/s, for each track. Only for lossy codecs.
         channels: How many the signals have, if not as many as their tracks.
     """
@@ -81,18 +80,8 @@ def write_like(
         replace(track, rate=rate or track.rate, channels=channels or track.channels, bit_rate=bit_rate)
         for track in like.tracks
     ]
-    signals = [_resampled(signal, old.rate, new) for signal, old, new in zip(signals, like.tracks, tracks, strict=True)]
     _write(replace(like, tracks=tracks), signals, path, suffix)
     return Audit(list(dict.fromkeys(like.losses)), [])
-
-
-def _resampled(signal: Iterable[np.ndarray], rate: int, track: Track) -> Iterator[np.ndarray]:
-    if rate == track.rate:
-        yield from signal
-        return
-    resampler = soxr.ResampleStream(rate, track.rate, track.channels)
-    yield from (resampler.resample_chunk(np.ascontiguousarray(block, np.float32)) for block in signal)
-    yield resampler.resample_chunk(np.empty((0, track.channels), np.float32), last=True)
 
 
 def _write(like: Recording, signals: Sequence[Iterable[np.ndarray]], path: Path, suffix: str) -> None:
