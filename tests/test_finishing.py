@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from scipy import signal
 
+import voxsift
 from helpers import error_db, example, write
+from voxsift.engine.options import resolve
 from voxsift.finishing.blocks import stretches
 from voxsift.finishing.declip import declipped
 from voxsift.finishing.levels import finished
@@ -212,3 +214,38 @@ def test_rebuilt_peaks_are_turned_down_to_fit():
     assert np.array_equal(finish(x, fit=True), x)
     with pytest.warns(UserWarning, match="turned down by 6.1 dB"):
         assert error_db(finish(2 * x, fit=True), 0.99 * x) < -100
+
+
+def test_the_podcast_preset_is_its_parts_and_each_can_be_changed():
+    parts = {"dereverb": True, "declip": True, "even": True, "loudness": -16}
+    assert resolve(preset="podcast") == resolve(**parts) == resolve(**resolve(**parts).keywords())
+    assert resolve(preset="podcast", even=False, loudness=-19) == resolve(**parts | {"even": False, "loudness": -19})
+    for wrong in (16, True, "-16", np.nan):
+        with pytest.raises(voxsift.VoxsiftError, match="loudness must be from"):
+            resolve(loudness=wrong)
+
+
+@pytest.mark.parametrize("option", [{"loudness": -16}, {"even": True}, {"declip": True}, {"preset": "podcast"}])
+def test_a_stream_says_why_it_cannot_finish(option):
+    with pytest.raises(voxsift.VoxsiftError, match="because they need sound that is"):
+        voxsift.Stream(RATE, **option)
+
+
+def test_an_array_becomes_an_episode():
+    x, whose = conversation()
+    x = (x + 2e-3 * np.random.default_rng(1).standard_normal(x.shape)) / np.quantile(np.abs(x), 0.99)
+    out = voxsift.enhance((32767 * x.clip(-1, 1)).astype(np.int16).T, RATE, axis=-1, preset="podcast").T / 32768
+    assert lufs(out, RATE) == pytest.approx(-16, abs=0.2)
+    assert peak_db(out) < -1
+    assert abs(level(out[whose == 0]) - level(out[whose == 1])) < 3
+    for length in (0, 1, 100):
+        assert voxsift.enhance(x[:length, 0], RATE, declip=True, even=True).shape == (length,)
+
+
+def test_integers_are_not_clipped_without_a_word():
+    x = example()[1]
+    loud = (32767 * (x / np.quantile(np.abs(x), 0.98)).clip(-1, 1)).astype(np.int16)
+    with pytest.warns(UserWarning, match=r"\d+ samples passed full scale"):
+        voxsift.enhance(loud, RATE)
+    with pytest.warns(UserWarning, match="so that rebuilt peaks fit"):
+        assert np.abs(voxsift.enhance(loud, RATE, declip=True).astype(int)).max() < 32767

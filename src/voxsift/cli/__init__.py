@@ -1,6 +1,7 @@
 """The `voxsift` command. Each subcommand imports what it needs when it runs, so `--help` is quick."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -33,6 +34,8 @@ for position, command in enumerate(_COMMANDS):
 def run() -> None:
     """The program. Collecting garbage among Numba's many objects would take a third of a short job's time."""
     gc.set_threshold(10_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names outside the console's code page
     status = main()
     gc.freeze()
     sys.exit(status)

@@ -35,8 +35,16 @@ class Cleaning:
     """Limit the cleaning: mix the input back in, this many dB down."""
     latency: float | None = None
     """The most delay to allow, in ms, from 2 up."""
-    preset: Literal["listen", "asr"] = "listen"
-    """Who the result is for: people, or a speech recogniser."""
+    preset: Literal["listen", "asr", "podcast"] = "listen"
+    """Who the result is for: people, a speech recogniser, or a feed (--dereverb --declip --even --loudness -16)."""
+    dereverb: Annotated[bool | None, Parameter(negative="--no-dereverb")] = None
+    """Also take the room's reverberation out."""
+    declip: Annotated[bool | None, Parameter(negative="--no-declip")] = None
+    """Rebuild clipped peaks. For files only."""
+    even: Annotated[bool | None, Parameter(negative="--no-even")] = None
+    """Bring all talkers to one level. For files only."""
+    loudness: float | None = None
+    """Set the loudness to this many LUFS, such as -16, with true peaks under -1 dBTP. For files only."""
     link_channels: Annotated[bool | None, Parameter(negative="--no-link-channels")] = None
     """Give all channels one gain, which holds a stereo image still; or clean each alone."""
     mono: bool = False
@@ -58,6 +66,10 @@ class Cleaning:
             preset=self.preset,
             link_channels=self.link_channels,
             mono=self.mono,
+            dereverb=self.dereverb,
+            declip=self.declip,
+            even=self.even,
+            loudness=self.loudness,
         )
 
 

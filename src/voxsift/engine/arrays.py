@@ -1,5 +1,7 @@
 """Cleaning and explaining a whole array."""
 
+import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Unpack
 
@@ -10,6 +12,8 @@ from voxsift.engine.cleaner import Cleaner
 from voxsift.engine.options import Keywords, Options, resolve
 from voxsift.engine.samples import as_array, columns, from_float, to_float
 from voxsift.errors import VoxsiftError
+from voxsift.finishing.declip import declipped
+from voxsift.finishing.levels import finished
 
 
 def enhance(samples: ArrayLike, rate: int, *, axis: int = 0, **options: Unpack[Keywords]) -> np.ndarray:
@@ -24,7 +28,11 @@ def enhance(samples: ArrayLike, rate: int, *, axis: int = 0, **options: Unpack[K
         noise: A profile from `learn_noise`, or its path, or a list of them, whose entries are joined.
         max_reduction_db: Mix the input back in, this far down; 0 returns the input.
         latency_ms: Use no more of the future than this, and give the same samples as a `Stream`.
-        preset: "listen", or "asr" to feed a speech recogniser.
+        preset: "listen"; "asr" to feed a speech recogniser; or "podcast" for the next four, at -16 LUFS.
+        dereverb: Also take the room's reverberation out.
+        declip: Rebuild clipped peaks.
+        even: Bring all talkers to one level.
+        loudness: Set the loudness to this many LUFS, with true peaks under -1 dBTP.
         link_channels: Give all channels one gain, which holds a stereo image still; or, if False, clean each alone.
         mono: Combine all channels into one, and return the shape (samples,).
     """
@@ -69,16 +77,34 @@ def decompose(samples: ArrayLike, rate: int, *, axis: int = 0, **options: Unpack
 def _clean(
     samples: np.ndarray, rate: int, axis: int, options: Options, *, detail: bool = False
 ) -> tuple[np.ndarray, Cleaner]:
+    signal = along(samples, axis)
+    turned = samples.ndim == 2 and axis % 2
+    cleaner = Cleaner(rate, signal.shape[1], options, detail=detail)
+    rate, bounded = cleaner.framing.rate, signal.dtype.kind != "f" and signal.dtype.itemsize <= 4
+
+    def read() -> Iterator[np.ndarray]:
+        return map(to_float, cleaner.pieces(signal))
+
+    def cleaned() -> Iterator[np.ndarray]:
+        yield from map(cleaner.process, declipped(read(), rate) if options.declip else read())
+        yield cleaner.finish()
+
+    out = np.empty((len(signal), cleaner.channels_out), signal.dtype, "F" if turned else "C")
+    done = clipped = 0
+    fit = options.declip and bounded
+    for block in finished(
+        cleaned(), rate, original=(read(), rate), even=options.even, loudness=options.loudness, fit=fit
+    ):
+        out[done : done + len(block)] = from_float(block, out.dtype)
+        done += len(block)
+        clipped += int(np.count_nonzero(np.abs(block) > 1)) if bounded else 0
+    if clipped:
+        warnings.warn(f"{clipped} samples passed full scale and were clipped; use floats, or declip=True", stacklevel=3)
+    return out[:, 0] if samples.ndim == 1 or options.mono else out.T if turned else out, cleaner
+
+
+def along(samples: np.ndarray, axis: int) -> np.ndarray:
+    """A (samples, channels) view of `samples`, in which time runs along `axis`."""
     if not isinstance(axis, int | np.integer) or axis not in (0, -1, samples.ndim - 1, -samples.ndim):
         raise VoxsiftError(f"axis must be 0 for (samples, channels) or -1 for (channels, samples), not {axis!r}")
-    turned = samples.ndim == 2 and axis % 2
-    signal = columns(samples.T if turned else samples)
-    cleaner = Cleaner(rate, signal.shape[1], options, detail=detail)
-    out = np.empty((len(signal), cleaner.channels_out), signal.dtype, "F" if turned else "C")
-    done = 0
-    for piece in cleaner.pieces(signal):
-        cleaned = cleaner.process(to_float(piece))
-        out[done : done + len(cleaned)] = from_float(cleaned, out.dtype)
-        done += len(cleaned)
-    out[done:] = from_float(cleaner.finish(), out.dtype)
-    return out[:, 0] if samples.ndim == 1 or options.mono else out.T if turned else out, cleaner
+    return columns(samples.T if samples.ndim == 2 and axis % 2 else samples)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Literal, Never, TypedDict
+from typing import Literal, Never, TypedDict, get_args
 
 from voxsift.errors import VoxsiftError
 from voxsift.methods import DEFAULT, method_class
@@ -15,9 +15,10 @@ from voxsift.store.profile import Kind, Profile
 
 MIN_LATENCY_MS = 2
 ASR_MAX_REDUCTION_DB = 12.0
+PODCAST_LUFS, MIN_LUFS, MAX_LUFS = -16.0, -60, -5
 
 ProfileSource = Profile | str | os.PathLike[str]
-Preset = Literal["listen", "asr"]
+Preset = Literal["listen", "asr", "podcast"]
 
 
 class Keywords(TypedDict, total=False):
@@ -31,6 +32,10 @@ class Keywords(TypedDict, total=False):
     preset: Preset
     link_channels: bool | None
     mono: bool
+    dereverb: bool | None
+    declip: bool | None
+    even: bool | None
+    loudness: float | None
 
 
 @dataclass(frozen=True)
@@ -44,10 +49,23 @@ class Options:
     latency_ms: float | None
     link_channels: bool | None
     mono: bool
+    dereverb: bool
+    declip: bool
+    even: bool
+    loudness: float | None
 
     def keywords(self) -> Keywords:
         """Keywords that resolve to these options."""
         return Keywords(**vars(self))  # type: ignore[typeddict-item]
+
+    def live(self) -> Options:
+        """These options, if a stream can follow them."""
+        if self.declip or self.even or self.loudness is not None:
+            raise VoxsiftError(
+                "a stream cannot use loudness, even, declip or the podcast preset, because they need sound that is"
+                " seconds or hours ahead; record it and use enhance"
+            )
+        return self
 
 
 def resolve(
@@ -60,6 +78,10 @@ def resolve(
     preset: Preset = "listen",
     link_channels: bool | None = None,
     mono: bool = False,
+    dereverb: bool | None = None,
+    declip: bool | None = None,
+    even: bool | None = None,
+    loudness: float | None = None,
     **unknown: Never,
 ) -> Options:
     """Check the caller's keywords; `enhance` says what they mean."""
@@ -77,8 +99,13 @@ def resolve(
                 f"the {profile.kind} profile was learned for the method {profile.method!r},"
                 f" and {chosen.name!r} cannot use it"
             )
-    if preset not in ("listen", "asr"):
-        raise VoxsiftError(f"unknown preset {preset!r}; choose listen or asr")
+    if preset not in get_args(Preset):
+        raise VoxsiftError(f"unknown preset {preset!r}; choose listen, asr or podcast")
+    podcast = preset == "podcast"
+    if loudness is None:
+        loudness = PODCAST_LUFS if podcast else None
+    elif not (isinstance(loudness, Real) and MIN_LUFS <= loudness <= MAX_LUFS):
+        raise VoxsiftError(f"the loudness must be from {MIN_LUFS} to {MAX_LUFS} LUFS, such as -16, not {loudness!r}")
     if max_reduction_db is None:
         max_reduction_db = ASR_MAX_REDUCTION_DB if preset == "asr" else chosen.max_reduction_db
     if latency_ms is not None and not (isinstance(latency_ms, Real) and latency_ms >= MIN_LATENCY_MS):
@@ -91,6 +118,10 @@ def resolve(
         None if latency_ms is None else min(float(latency_ms), 1e6),
         None if link_channels is None else bool(link_channels),
         bool(mono),
+        dereverb=podcast if dereverb is None else bool(dereverb),
+        declip=podcast if declip is None else bool(declip),
+        even=podcast if even is None else bool(even),
+        loudness=None if loudness is None else float(loudness),
     )
 
 

@@ -24,7 +24,7 @@ class Stream:
         self.channels = channels
         self.bypass = False
         """While true the output is the input, at the same delay. The noise is still followed."""
-        self._options = resolve(**options)
+        self._options = resolve(**options).live()
         self.max_reduction_db = self._options.max_reduction_db
         self._layout: tuple[tuple[int, ...], np.dtype]
         self.reset()
