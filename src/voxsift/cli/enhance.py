@@ -29,6 +29,10 @@ def enhance(
     *,
     output: Annotated[str | None, Parameter(alias="-o")] = None,
     suffix: Annotated[str | None, Parameter(name="--format")] = None,
+    rate: int | None = None,
+    bitrate: float | None = None,
+    keep: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
+    keep_channel: Annotated[tuple[int, ...], Parameter(show_default=False)] = (),
     noise_from: str | None = None,
     removed: Path | None = None,
     report: Path | None = None,
@@ -46,6 +50,10 @@ def enhance(
         inputs: Files or folders, or - for standard input.
         output: A file, whose extension picks the format; a folder; or - for standard output.
         suffix: The extension of all outputs, such as flac. By default each input's own.
+        rate: The outputs' sample rate, in Hz. By default each input's own.
+        bitrate: For lossy outputs, in kb/s. By default about each input's own.
+        keep: Leave this stretch as it is, such as 0:00-0:18, or 41:30- for the rest. May be repeated.
+        keep_channel: Leave this channel as it is; the first is 1. May be repeated.
         noise_from: Learn the noise from this stretch of each input, such as 0:00-0:08.
         removed: Also write what was taken out, to this file.
         report: Also write a web page to see and hear the result.
@@ -79,7 +87,9 @@ def enhance(
         check_outputs(job.tasks, extra, [cleaning.voice, *cleaning.noise], overwrite=overwrite, in_place=in_place)
         if removed:
             job.tasks[0] = job.tasks[0]._replace(removed=removed)
-        recipe = Recipe(cleaning.options(), _stretch(noise_from) if noise_from else None)
+        sample = _stretch(noise_from, "--noise-from") if noise_from else None
+        kept = [_stretch(text, "--keep") for text in keep]
+        recipe = Recipe(cleaning.options(), sample, kept, [number - 1 for number in keep_channel], rate, bitrate)
         page = Report(Path(inputs[0]).name, recipe.options.method.name) if report else None
         with watching(job.tasks, page.listen if page else None) as (listener, follow):
             outcomes = run(
@@ -142,9 +152,10 @@ def _spooled(inputs: list[str], output: str | None, suffix: str | None) -> Itera
             sys.stdout.buffer.flush()
 
 
-def _stretch(text: str) -> tuple[float, float]:
+def _stretch(text: str, option: str) -> tuple[float, float]:
     time = r"\s*((?:\d+:){0,2}\d*\.?\d+)\s*"
-    if not (found := re.fullmatch(f"{time}-{time}", text)):
-        raise VoxsiftError(f"--noise-from takes START-END, such as 0:00-0:08 or 1.5-4, not {text!r}")
-    start, end = (sum(float(part) * 60**i for i, part in enumerate(reversed(t.split(":")))) for t in found.groups())
+    if not (found := re.fullmatch(f"{time}-(?:{time}){'?' * (option == '--keep')}", text)):
+        raise VoxsiftError(f"{option} takes START-END, such as 0:00-0:08 or 1.5-4, not {text!r}")
+    times = (reversed(time.split(":")) for time in found.groups("inf"))
+    start, end = (sum(float(part) * 60**i for i, part in enumerate(parts)) for parts in times)
     return start, end

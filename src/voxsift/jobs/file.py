@@ -3,13 +3,14 @@
 import os
 import shutil
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Unpack
 
 from voxsift.atomic import atomic_path, draft_of, real, sweep, working_in
 from voxsift.audio.files import blaming
 from voxsift.engine.options import Keywords, listed
-from voxsift.jobs.cleaning import Facts, Listener, clean_into
+from voxsift.jobs.cleaning import Facts, Listener, clean_into, removed_into
 from voxsift.jobs.outputs import Output
 from voxsift.jobs.plan import Task, check_outputs, default_output
 from voxsift.jobs.profiles import resolve_with_audio
@@ -33,6 +34,10 @@ def enhance_file(
     in_place: bool = False,
     noise_from: tuple[float, float] | None = None,
     removed: str | os.PathLike[str] | None = None,
+    keep: Sequence[tuple[float, float]] = (),
+    keep_channels: Sequence[int] = (),
+    rate: int | None = None,
+    bitrate: float | None = None,
     **options: Unpack[Keywords],
 ) -> Path:
     """Clean an audio or video file of any length, and return the path of the result.
@@ -47,13 +52,17 @@ def enhance_file(
         in_place: Replace the input, unless something of it would be lost.
         noise_from: The start and end, in seconds, of a stretch of noise alone to learn from.
         removed: Also write what was taken out, to this file.
+        keep: Stretches to leave as they are, each a start and an end in seconds. An end may be `math.inf`.
+        keep_channels: Channels to leave as they are, counted from 0.
+        rate: The output's sample rate, in Hz. By default the input's.
+        bitrate: For a lossy output, in kb/s. By default about the input's.
     """
     source = Path(source)
     target = Path(target) if target is not None else source if in_place else default_output(source)
     task = Task(source, target, removed=None if removed is None else Path(removed))
     profiles = [options.get("voice"), *listed(options.get("noise"))]
     check_outputs([task], [task.removed] if task.removed else [], profiles, overwrite=overwrite, in_place=in_place)
-    recipe = Recipe(resolve_with_audio(**options), noise_from)
+    recipe = Recipe(resolve_with_audio(**options), noise_from, keep, keep_channels, rate, bitrate)
     with blaming(source):
         output, notes = Output(task, recipe, overwrite), ["it was cleaned already, and is left as it is"]
         if not output.is_done():
@@ -76,7 +85,7 @@ def write_draft(
     with blaming(source), draft_of(real(task.target), [source]) as draft:
         if task.removed:
             with atomic_path(task.removed, [source], overwrite=overwrite) as rest:
-                clean_into(source, rest, task.removed.suffix, recipe, threads=threads, removed=True)
+                removed_into(source, rest, task.removed.suffix, recipe, threads=threads)
         if task.copy:
             shutil.copyfile(source, draft)
             facts = Facts()
