@@ -15,7 +15,7 @@ import pytest
 import voxsift
 from helpers import names, noisy, write
 from voxsift.atomic import atomic_path
-from voxsift.jobs import file, plan, workers
+from voxsift.jobs import cleaning, plan, workers
 from voxsift.jobs.ledger import Entry, Ledger
 from voxsift.store.fingerprint import fingerprint
 
@@ -45,14 +45,14 @@ def meanwhile(monkeypatch):
     """Has something happen once, when a draft has been written and is not yet named."""
 
     def arrange(action):
-        def clean_into(*arguments, **keywords):
-            monkeypatch.setattr(file, "clean_into", plain)
-            facts = plain(*arguments, **keywords)
+        def write_like(*arguments, **keywords):
+            monkeypatch.setattr(cleaning, "write_like", plain)
+            audit = plain(*arguments, **keywords)
             action()
-            return facts
+            return audit
 
-        plain = file.clean_into
-        monkeypatch.setattr(file, "clean_into", clean_into)
+        plain = cleaning.write_like
+        monkeypatch.setattr(cleaning, "write_like", write_like)
 
     return arrange
 
