@@ -337,7 +337,7 @@ def test_memory_does_not_grow_with_length(tmp_path, method, monkeypatch):
 
 def test_the_corpus_of_odd_headers_is_read_right_or_refused(corpus, tmp_path):
     refused = {}
-    for path in sorted((corpus / "formats").iterdir()):
+    for path in sorted((corpus / "formats").glob("*.*")):
         try:
             copy = enhance_file(path, tmp_path / path.name, max_reduction_db=0)
         except VoxsiftError as error:

@@ -4,119 +4,110 @@ import heapq
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from fractions import Fraction
-from pathlib import Path
 from typing import Any
 
 import av
 import numpy as np
 from av.container import OutputContainer
 
-from voxsift.audio.copying import add_copy, carry_id3, copied_packets, copy_description
-from voxsift.audio.decoding import RAW_TAGS, open_container
-from voxsift.audio.formats import Format
-from voxsift.audio.recording import Recording, Track
+from voxsift.audio.codecs import Coding, choose
+from voxsift.audio.containers import layout_of
+from voxsift.audio.containers.packed import is_m2ts
+from voxsift.audio.copying import add_copy, copied_packets, copy_description
+from voxsift.audio.demuxing import RAW_TAGS, Source, open_container
+from voxsift.audio.formats import Target
+from voxsift.audio.recording import Contents, Recording, Track
 from voxsift.audio.uncompressed import quantised
 from voxsift.audio.vorbis import encode_vorbis, vorbis_packets
 from voxsift.errors import VoxsiftError
 
-_ENCODERS = {"mp3": "libmp3lame", "opus": "libopus"}
-_KEPT = {"aac", "ac3", "alac", "eac3", "flac", "mp2", "mp3", "opus", "vorbis", "wavpack", "wmav2"}
-_PCM = {"PCM_24": "s24", "PCM_32": "s32", "FLOAT": "f32", "DOUBLE": "f64"}
-_PCM_BITS = {"u8": 8, "s8": 8, "s1": 16, "s2": 24, "s3": 32, "s6": 32, "f3": None, "f6": None}
 _ID3 = {"write_id3v2": "1"}
 # These containers cannot mark the encoder's lead-in. Zeros fill it up to whole packets, which are dropped.
 _UNTIMED = "adts", "ac3", "mp2", "avi", "wav"
 _LEAD_IN_FILL = {"ac3": 1280, "eac3": 1280, "mp2": 671, "libmp3lame": 47}
 
 
-def write(like: Recording, signals: Sequence[Iterable[np.ndarray]], path: Path, row: Format, same: bool) -> None:
-    """Write one signal for each of the first tracks of `like`. With `same`, they keep their codecs."""
+def write(like: Recording, contents: Contents, signals: Sequence[Iterable[np.ndarray]], target: Target) -> None:
+    """Write one signal for each of the first tracks of `like`, whose file holds `contents`."""
+    row, same = target.row, target.same
     with ExitStack() as stack:
-        source = None if like.tracks[0].stream is None else stack.enter_context(open_container(like.path))
-        options = _muxer_options(like, row, same)
-        output = stack.enter_context(
-            av.open(f"file:{path.absolute()}", "w", row.muxer, container_options=options, metadata_errors=RAW_TAGS)
-        )
-        output.metadata.update(like.tags)
-        if source and row.holds != "audio" and (chapters := source.chapters()):
+        source = Source(like.path, like.findings)
+        container = None if like.tracks[0].stream is None else stack.enter_context(source.open())
+        options = _muxer_options(like, contents, target)
+        url = f"file:{target.path.absolute()}"
+        output = stack.enter_context(av.open(url, "w", row.muxer, container_options=options, metadata_errors=RAW_TAGS))
+        output.metadata.update(container.metadata if container and same else like.tags)
+        if container and row.holds != "audio" and (chapters := container.chapters()):
             output.set_chapters(chapters)
         tracks = {track.stream: (track, signal) for track, signal in zip(like.tracks, signals, strict=False)}
+        origin = 0.0 if row.holds == "video" else min(track.start for track, _ in tracks.values())
         feeds, copies = [], {}
-        for old in source.streams if source else [None]:
+        for old in container.streams if container else [None]:
             if (index := None if old is None else old.index) in tracks:
                 track, signal = tracks[index]
-                stream, packets = _encode(output, track, signal, old, row, same, path, stack)
+                track = replace(track, start=track.start - origin)
+                found = next(stream for stream in contents.streams if stream.index == (index or 0))
+                coding = choose(track, old and old.codec_context, found, target)
+                if coding.name == "vorbis":
+                    stream, packets = _vorbis(output, track, signal, coding, target, stack)
+                else:
+                    stream, packets = _encode(output, track, signal, coding, target)
                 feeds.append(packets)
-            elif (stream := add_copy(output, old, row, same, like.losses)) is not None:
+            elif (stream := add_copy(output, source, old, row, same)) is not None:
                 copies[index] = stream
             if old is not None and stream is not None:
                 copy_description(old, stream)
-        if source and copies:
-            feeds.append(copied_packets(source, copies))
+        if copies:
+            feeds.append(copied_packets(source, container, copies))
         output.start_encoding()
         for packet in heapq.merge(*feeds, key=_time):
             if not (same and row.muxer in _UNTIMED and _time(packet) < 0):
                 output.mux(packet)
-    if same and row.muxer in ("mp3", "adts"):
-        carry_id3(like.path, path)
 
 
-def _encode(
+def _vorbis(
     output: OutputContainer,
     track: Track,
     signal: Iterable[np.ndarray],
-    old: Any,
-    row: Format,
-    same: bool,
-    path: Path,
+    coding: Coding,
+    target: Target,
     stack: ExitStack,
 ) -> tuple[Any, Iterator[av.Packet]]:
-    """Add a stream for `signal`; return it and its packets."""
-    own = old.codec_context.codec.canonical_name if old else ""
-    kept = same and (own.startswith("pcm_") or own in (["alac"] if row.muxer == "caf" else _KEPT))
-    name = (_ENCODERS.get(own, own) if kept else row.codec).format(_PCM.get(track.subtype, "s16"))
-    stated = (old.codec_context.bit_rate or None) if old and _ENCODERS.get(own, own) == name else None
-    stated = track.bit_rate or stated
-    start = track.start if row.holds == "video" else 0.0
-    if name == "vorbis":
-        staged = path.with_stem(f"{path.stem}-{track.stream}")
-        stack.callback(staged.unlink, missing_ok=True)
-        length = encode_vorbis(track, signal, stated, staged)
-        encoded = stack.enter_context(open_container(staged))
-        stream: Any = output.add_stream_from_template(encoded.streams.audio[0])
-        return stream, vorbis_packets(encoded, stream, round(start * track.rate), length)
+    staged = target.path.with_stem(f"{target.path.stem}-{track.stream}")
+    stack.callback(staged.unlink, missing_ok=True)
+    length = encode_vorbis(track, signal, coding.bit_rate, staged)
+    encoded = stack.enter_context(open_container(staged))
+    stream = output.add_stream_from_template(encoded.streams.audio[0])
+    return stream, vorbis_packets(encoded, stream, round(track.start * track.rate), length)
 
-    codec = av.Codec(name, "w")
-    if track.channels > 2 and name in ("libmp3lame", "mp2", "wmav2"):
-        raise VoxsiftError(f"{codec.canonical_name} holds at most 2 channels, and there are {track.channels}")
-    rates = codec.audio_rates or [track.rate]
-    rate = min((r for r in rates if r >= track.rate), default=max(rates))
-    layout = old.codec_context.layout.name if old and old.channels == track.channels else "channels"
-    if "channels" in layout:  # a count, with no speaker positions
-        layout = f"{track.channels}{'c' if track.channels <= 8 else 'C'}"
-    stream = output.add_stream(name, rate, layout="5.1" if name == "libopus" and layout == "5.1(side)" else layout)
+
+def _encode(
+    output: OutputContainer, track: Track, signal: Iterable[np.ndarray], coding: Coding, target: Target
+) -> tuple[Any, Iterator[av.Packet]]:
+    """Add a stream for `signal`; return it and its packets."""
+    stream: Any = output.add_stream(coding.name, coding.rate, layout=coding.layout, format=coding.format)
     encoder = stream.codec_context
-    offered = [sample.name for sample in codec.audio_formats or []]
-    bits = None if codec.lossy and not codec.lossless else 24 if track.subtype in _PCM else 16
-    if name.startswith("pcm_"):
-        bits = _PCM_BITS.get(name[4:6], bits or 16)
-    wanted = (
-        "flt" if bits is None or (track.subtype == "FLOAT" and "fltp" in offered) else "s16" if bits == 16 else "s32"
-    )
-    encoder.format = next((sample for sample in offered if sample.startswith(wanted)), offered[0])
-    if stated or name not in ("ac3", "eac3", "mp2"):
-        encoder.bit_rate = stated or min(96_000 if name == "libopus" else 128_000, 5 * rate) * track.channels
-    fill = _LEAD_IN_FILL.get(name, 0) if kept and row.muxer in _UNTIMED else 0
-    if fill and name == "libmp3lame":
+    encoder.thread_count, encoder.bit_rate = 1, coding.bit_rate or 0
+    fill = _LEAD_IN_FILL.get(coding.name, 0) if target.same and target.row.muxer in _UNTIMED else 0
+    if fill and coding.name == "libmp3lame":
         encoder.options = {"reservoir": "0"}  # so that no frame depends on the dropped one
+    elif coding.bits and coding.name in ("flac", "wavpack"):
+        encoder.options = {"bits_per_raw_sample": str(coding.bits), "strict": "experimental"}
+    try:
+        encoder.open()
+    except av.FFmpegError:
+        speed = f" and {coding.bit_rate / 1000:g} kb/s" if coding.bit_rate else ""
+        sound = f"{coding.layout} sound at {coding.rate} Hz{speed}"
+        raise VoxsiftError(f"{encoder.codec.canonical_name} cannot hold {sound}") from None
 
     def packets() -> Iterator[av.Packet]:
-        zeros = encoder.frame_size if name == "wmav2" else fill  # WMA's decoder skips a frame too many
-        at, fed = round(start * track.rate) - zeros, None if wanted == "flt" else bits
+        zeros = encoder.frame_size if coding.name == "wmav2" else fill  # WMA's decoder skips a frame too many
+        at, bits = round(track.start * track.rate) - zeros, coding.bits
         for block in filter(len, itertools.chain([np.zeros((zeros, track.channels), np.float32)], signal)):
-            frame = av.AudioFrame("s32" if fed else "flt", encoder.layout, len(block), align=1)
-            frame.planes[0].update(np.ascontiguousarray(quantised(block, fed) if fed else block))  # type: ignore[arg-type]
+            frame = av.AudioFrame("s32" if bits else "flt", encoder.layout, len(block), align=1)
+            frame.planes[0].update(np.ascontiguousarray(quantised(block, bits) if bits else block))  # type: ignore[arg-type]
             frame.sample_rate, frame.time_base, frame.pts = track.rate, Fraction(1, track.rate), at
             at += len(block)
             yield from stream.encode(frame)
@@ -125,15 +116,25 @@ def _encode(
     return stream, packets()
 
 
-def _muxer_options(like: Recording, row: Format, same: bool) -> dict[str, str]:
-    if row.muxer == "mp4" and row.holds == "tracks":  # otherwise the length is rounded to milliseconds
-        return {"movie_timescale": str(like.tracks[0].rate), "brand": "M4A "}
-    if row.muxer == "mov" or (row.muxer == "mp4" and any(name.startswith("com.") for name in like.tags)):
-        return {"movflags": "use_metadata_tags"}
-    if row.muxer == "mpegts" and same:
-        with like.path.open("rb") as file:  # cameras and discs put 4 bytes before each packet's sync byte
-            return {"mpegts_m2ts_mode": str(int(file.read(400)[4::192] == b"GGG"))}
-    return {"wav": {"rf64": "auto"}, "aiff": _ID3, "adts": _ID3}.get(row.muxer or "", {})
+def _muxer_options(like: Recording, contents: Contents, target: Target) -> dict[str, str]:
+    muxer = target.row.muxer
+    if muxer in ("mp4", "mov"):
+        options = {"strict": "unofficial"}  # or Dolby Vision and 360-degree pictures lose their descriptions
+        if target.row.holds != "video" or all(stream.kind != "video" for stream in contents.streams):
+            options["movie_timescale"] = str(like.tracks[0].rate)  # or the length is rounded to milliseconds
+        if (brand := like.tags.get("major_brand", "")).startswith("M4") and target.same:
+            options["brand"] = brand
+        elif target.row.holds == "tracks":
+            options["brand"] = "M4A "
+        if muxer == "mov" or any(name.startswith("com.") for name in like.tags):
+            options["movflags"] = "use_metadata_tags"
+        return options
+    if muxer == "mpegts" and target.same:
+        with layout_of(like.path) as layout:
+            return {"mpegts_m2ts_mode": str(int(is_m2ts(layout.body)))}
+    if muxer == "mp3" and target.same:  # its own tags are carried over
+        return {"id3v2_version": "0"}
+    return {"wav": {"rf64": "auto"}, "aiff": _ID3, "adts": {} if target.same else _ID3}.get(muxer or "", {})
 
 
 def _time(packet: av.Packet) -> float:

@@ -9,10 +9,16 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from voxsift.audio import chunks, uncompressed
-from voxsift.audio.formats import FORMATS, Format, suffixes_of, written_suffix
-from voxsift.audio.recording import Audit, Recording
+from voxsift.audio import uncompressed
+from voxsift.audio.audit import Audit, Request, Signal, differences
+from voxsift.audio.containers import carry_over
+from voxsift.audio.formats import FORMATS, Format, Target, suffixes_of, written_suffix
+from voxsift.audio.recording import Contents, Recording
 from voxsift.errors import VoxsiftError
+
+_FULL_SCALE = 1 + 2**-15
+_HIGHEST_KBPS = 6144
+_LAST_FRAME = 1024  # samples that a lossy codec may drop at the end
 
 
 def open_recording(path: Path) -> Recording:
@@ -21,8 +27,7 @@ def open_recording(path: Path) -> Recording:
         raise VoxsiftError("it is not a file" if path.exists() else "no such file")
     if not path.stat().st_size:
         raise VoxsiftError("the file is empty")
-    chunks.check_sample_slots(path)
-    if not chunks.runs_to_the_end(path) and (recording := uncompressed.probe(path)):
+    if recording := uncompressed.probe(path):
         return recording
     import av
 
@@ -40,8 +45,8 @@ def read_whole(path: Path) -> tuple[np.ndarray, int]:
         recording = open_recording(path)
         track = recording.tracks[0]
         samples = np.concatenate([np.empty((0, track.channels), np.float32), *track.blocks()])
-        if recording.losses:
-            raise VoxsiftError(recording.losses[0])
+        for damage in recording.findings.damage:
+            raise VoxsiftError(damage)
         return samples, track.rate
 
 
@@ -75,32 +80,98 @@ def write_like(
         bitrate: In kb/s, for each track. Only for lossy codecs.
         channels: How many the signals have, if not as many as their tracks.
     """
-    bit_rate = None if bitrate is None else round(1000 * bitrate)
-    tracks = [
-        replace(track, rate=rate or track.rate, channels=channels or track.channels, bit_rate=bit_rate)
-        for track in like.tracks
+    if bitrate is not None and not 1 <= bitrate <= _HIGHEST_KBPS:
+        raise VoxsiftError(f"the bit rate must be from 1 to {_HIGHEST_KBPS} kb/s, not {bitrate}")
+    row, same = _format(like, suffix.lower())
+    target = Target(path, row, same, rate, None if bitrate is None else round(1000 * bitrate))
+    tracks = [replace(t, rate=rate or t.rate, channels=channels or t.channels) for t in like.tracks]
+    tracks = tracks if row.holds in ("tracks", "video") else tracks[:1]
+    meters = [_Meter(signal) for signal in signals[: len(tracks)]]
+    old = _contents(like)
+    _write(replace(like, tracks=tracks), old, meters, target)
+    asked = [
+        Signal(track.stream or 0, track.rate, track.channels, meter.length / track.rate, track.start)
+        for track, meter in zip(tracks, meters, strict=True)
     ]
-    _write(replace(like, tracks=tracks), signals, path, suffix)
-    return Audit(list(dict.fromkeys(like.losses)), [])
+    new = _read_back(like, target, asked)
+    request = Request(asked, same, sound_only=row.holds != "video")
+    losses = [*like.losses, *differences(like.path, old, path, new, request)]
+    sounds = [stream for stream in new.streams if stream.kind == "audio"]
+    notes = []
+    if clipped := sum(meter.over for meter, sound in zip(meters, sounds, strict=True) if sound.integer):
+        peak = 20 * np.log10(max(meter.peak for meter in meters))
+        notes.append(f"{clipped} samples were clipped, the highest by {peak:.1f} dB")
+    if target.bit_rate and sounds[0].seconds > 1 and not 2 / 3 < sounds[0].bit_rate / target.bit_rate < 3 / 2:
+        notes.append(f"{sounds[0].codec} gave {sounds[0].bit_rate / 1000:.0f} kb/s, where {bitrate:g} were asked for")
+    return Audit(list(dict.fromkeys(losses)), notes)
 
 
-def _write(like: Recording, signals: Sequence[Iterable[np.ndarray]], path: Path, suffix: str) -> None:
-    own = suffixes_of(like.container)
-    suffix = suffix.lower()
-    if suffix in ("", like.path.suffix.lower()) and suffix not in own:
-        suffix = like.path.suffix.lower() if like.path.suffix.lower() in own else written_suffix(own[0])
+class _Meter:
+    """A signal that counts its samples as they pass, and those past full scale."""
+
+    def __init__(self, signal: Iterable[np.ndarray]) -> None:
+        self.signal, self.length, self.over, self.peak = signal, 0, 0, 0.0
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        for block in self.signal:
+            self.length += len(block)
+            if (peak := float(max(block.max(initial=0), -block.min(initial=0)))) > _FULL_SCALE:
+                self.over += int(np.count_nonzero(np.abs(block) > _FULL_SCALE))
+                self.peak = max(self.peak, peak)
+            yield block
+
+
+def _format(like: Recording, suffix: str) -> tuple[Format, bool]:
+    """The format to write, and whether it is the input's own."""
+    own, named = suffixes_of(like.container), like.path.suffix.lower()
+    unchanged = suffix in ("", named)
+    if unchanged and suffix not in own:
+        suffix = named if named in own else written_suffix(own[0])
     row = writable(suffix)
+    same = suffix in own and (named not in own or FORMATS[named].muxer == row.muxer != "ogg" or named == suffix)
+    # Content decides: a file that is called .m4a, .mka or .ogg may have a picture, and keeps it.
+    filmable = any(other.muxer == row.muxer and other.holds == "video" for other in FORMATS.values())
+    return row._replace(holds="video") if unchanged and same and filmable else row, same
+
+
+def _write(like: Recording, contents: Contents, signals: Sequence[Iterable[np.ndarray]], target: Target) -> None:
+    row = target.row
     if row.soundfile and like.tracks[0].stream is None:
-        return uncompressed.write(like, signals[0], path, row)
+        target.refuse_bit_rate()
+        return uncompressed.write(like, signals[0], target.path, row)
     if row.muxer is None:
-        raise VoxsiftError(f"{suffix} can be written only from WAV or AIFF")
+        raise VoxsiftError("SPHERE can be written only from WAV or AIFF")
     if not row.soundfile and not any(map(len, like.tracks[0].blocks())):
-        raise VoxsiftError(f"it holds no samples, and an empty {suffix} file would not be valid")
+        raise VoxsiftError("it holds no samples, and an empty file of that format would not be valid")
     from voxsift.audio import encoding
 
-    named = like.path.suffix.lower()
-    same = suffix in own and (named not in own or FORMATS[named].muxer == row.muxer != "ogg" or named == suffix)
-    return encoding.write(like, signals if row.holds in ("tracks", "video") else signals[:1], path, row, same)
+    return encoding.write(like, contents, signals, target)
+
+
+def _contents(recording: Recording) -> Contents:
+    if recording.tracks[0].stream is None:
+        return uncompressed.contents_of(recording)
+    from voxsift.audio import census
+
+    return census.contents_of(recording.path)
+
+
+def _read_back(like: Recording, target: Target, asked: list[Signal]) -> Contents:
+    """Give the output the input's tags, and see that all its sound is there."""
+    carry_over(like.path, path := target.path)
+    if like.tracks[0].stream is None and (recording := uncompressed.probe(path)):
+        contents = uncompressed.contents_of(recording)
+    else:
+        from voxsift.audio import census
+
+        contents = census.contents_of(path, decoding=True)
+    sounds = [stream for stream in contents.streams if stream.kind == "audio"]
+    if len(sounds) != len(asked) or any(
+        sound.seconds < signal.seconds - (2 if sound.subtype else _LAST_FRAME) / signal.rate
+        for sound, signal in zip(sounds, asked, strict=True)
+    ):
+        uncompressed.fail_short(path)
+    return contents
 
 
 def writable(suffix: str) -> Format:

@@ -1,6 +1,9 @@
 """The one table of file formats. soundfile handles uncompressed files, and PyAV the rest."""
 
+from pathlib import Path
 from typing import NamedTuple
+
+from voxsift.errors import VoxsiftError
 
 
 class Format(NamedTuple):
@@ -14,6 +17,21 @@ class Format(NamedTuple):
     """libsndfile's names for it, the usual one first."""
     holds: str = "audio"
     """One track ("audio"), a picture too ("cover"), more tracks too ("tracks"), or any streams ("video")."""
+
+
+class Target(NamedTuple):
+    """An output, and what the user asked of it."""
+
+    path: Path
+    row: Format
+    same: bool
+    """Whether it has the input's format, and so keeps its codecs."""
+    rate: int | None
+    bit_rate: int | None
+
+    def refuse_bit_rate(self) -> None:
+        if self.bit_rate:
+            raise VoxsiftError("a bit rate can be chosen only for a lossy format, such as .mp3, .m4a or .opus")
 
 
 _MP4, _MATROSKA = "mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm"

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 BLOCK = 1 << 16
 """About how many samples are read at a time, over all channels."""
+BITS = {"PCM_S8": 8, "PCM_U8": 8, "PCM_24": 24, "PCM_32": 32, "FLOAT": 32, "DOUBLE": 64}
+BITS |= {"ALAC_20": 20, "ALAC_24": 24, "ALAC_32": 32}
+"""Of libsndfile's sample types. All others hold 16."""
 
 
 @dataclass(frozen=True)
@@ -24,9 +26,22 @@ class Track:
     stream: int | None = None
     """Its index among the container's streams, when PyAV reads it."""
     start: float = 0.0
-    """When its first sample sounds, on the picture's clock."""
-    bit_rate: int | None = None
-    """The bits per second to write it at, if the user chose."""
+    """When its first sample sounds, on the clock of the other streams."""
+
+
+@dataclass
+class Findings:
+    """What reading the samples showed. Each dict is an ordered set of clauses."""
+
+    damage: dict[str, None] = field(default_factory=dict)
+    changes: dict[str, None] = field(default_factory=dict)
+
+    def narrowed(self, block: np.ndarray) -> np.ndarray:
+        """`block` as float32."""
+        result = block.astype(np.float32, copy=False)
+        if result is not block and not np.array_equal(result, block, equal_nan=True):
+            self.changes["its samples have more than 24 bits of precision, and keep 24"] = None
+        return result
 
 
 @dataclass(frozen=True)
@@ -36,14 +51,49 @@ class Recording:
     """The name that the library that reads it gives its format."""
     tracks: list[Track]
     tags: dict[str, str] = field(default_factory=dict)
-    losses: list[str] = field(default_factory=list)
-    """Reading and writing add a line here for each part of the file that the output lacks."""
+    findings: Findings = field(default_factory=Findings)
+    endian: str = "FILE"
+
+    @property
+    def losses(self) -> list[str]:
+        return [*self.findings.damage, *self.findings.changes]
 
 
-class Audit(NamedTuple):
-    """How an output differs from its input. Each line is a whole clause."""
+@dataclass
+class Stream:
+    """What the audit compares of one stream."""
 
-    losses: list[str]
-    """What the user did not ask for. With any of these, the output must not replace the input."""
-    notes: list[str]
-    """What the user should know, but that is no reason to keep the input, such as clipped peaks."""
+    index: int
+    kind: str
+    """audio, video, cover, subtitle, attachment or data."""
+    codec: str
+    """Empty if it is unknown."""
+    tags: dict[str, str] = field(default_factory=dict)
+    disposition: int = 0
+    packets: int = 0
+    content: bytes = b""
+    """The digest of a cover or an attachment."""
+    aspect: float = 1.0
+    start: float | None = None
+    rate: int = 0
+    channels: int = 0
+    subtype: str = ""
+    """Empty if it is lossy."""
+    integer: bool = False
+    """Whether its samples end at full scale."""
+    seconds: float = 0.0
+    hidden: float = 0.0
+    """Seconds that an MP4 file's edit list, or a length that is too short, keeps from playing."""
+    bit_rate: int = 0
+    """As measured, leaving out digital silence."""
+
+
+@dataclass
+class Contents:
+    """What the audit compares of one file."""
+
+    streams: list[Stream]
+    tags: dict[str, str]
+    chapters: list[tuple[float, str]] = field(default_factory=list)
+    unread: int = 0
+    """Bytes among the streams that belong to none of them."""

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import soundfile
 
+from voxsift.audio.containers import layout_of, ogg
 from voxsift.audio.recording import Track
-from voxsift.audio.uncompressed import native
+from voxsift.audio.uncompressed import explaining, fail_short, native, write_whole
 
 _ORDERS = {3: "021", 5: "02134", 6: "021453", 7: "0215643", 8: "02167453"}  # Vorbis's channels, as WAV numbers them
 _STEP = 8192  # libvorbis keeps a whole write on the stack
@@ -36,11 +37,15 @@ def encode_vorbis(track: Track, blocks: Iterable[np.ndarray], bit_rate: int | No
 
     quality = bisect.bisect_left(range(10), 0.99 * bit_rate, key=nominal) if bit_rate else 8
     order = list(map(int, _ORDERS.get(track.channels, range(track.channels))))
-    with opened(native(path), quality) as file:
+    with explaining(path), opened(native(path), quality) as file:
         for block in blocks:
             for start in range(0, len(block), _STEP):
-                file.write(block[start : start + _STEP, order])
-        return file.frames
+                write_whole(file, block[start : start + _STEP, order], path)
+        length = file.frames
+    with layout_of(path) as layout:  # libsndfile says nothing of a last write that fails
+        if max((page.granule for page in ogg.pages(layout.body)), default=-1) < length:
+            fail_short(path)
+    return length
 
 
 def vorbis_packets(source: Any, stream: Any, start: int, length: int) -> Iterator[Any]:
@@ -49,7 +54,7 @@ def vorbis_packets(source: Any, stream: Any, start: int, length: int) -> Iterato
     FFmpeg's own timing is wrong on the first and last pages, so each packet is decoded to measure it.
     """
     packets: Iterator[Any] = itertools.chain((packet for packet in source.demux() if packet.size), [None])
-    at = 0
+    at, source.streams[0].codec_context.thread_count = 0, 1
     for packet, following in itertools.pairwise(packets):
         samples = sum(frame.samples for frame in packet.decode())
         if following is None:

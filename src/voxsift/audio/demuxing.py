@@ -1,0 +1,132 @@
+"""Reading a file's packets through PyAV, on one clock even where recordings were joined."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import av
+from av.container import InputContainer
+
+from voxsift.audio.containers import OGG, layout_of, ogg
+from voxsift.audio.formats import FORMATS
+from voxsift.audio.recording import Findings
+from voxsift.errors import VoxsiftError
+
+RAW_TAGS = "surrogateescape"  # tags that are not UTF-8 pass through as they are
+_DEMUXERS = ",".join({row.demuxer for row in FORMATS.values()})
+_LONGEST_PAUSE_SECONDS = 10  # in an MPEG stream, a longer one is where another recording starts
+_RETRIES = 100
+
+
+def open_container(path: Path, span: tuple[int, int] | None = None, **options: str) -> InputContainer:
+    """Open a local file, or a `span` of its bytes. Playlists and the like are not on the whitelist."""
+    options |= {"format_whitelist": _DEMUXERS, "protocol_whitelist": "file,subfile"}
+    prefix = "subfile,,start,{},end,{},,:".format(*span) if span else ""
+    return av.open(f"{prefix}file:{path.absolute()}", container_options=options, metadata_errors=RAW_TAGS)
+
+
+def kind_of(stream: Any) -> str:
+    if stream.disposition & av.stream.Disposition.attached_pic:
+        return "cover"
+    return "chapters" if stream.type == "data" and stream.name == "bin_data" else stream.type
+
+
+class Source:
+    """A file that is read in sections: each link of a chained Ogg file, or else all but any tags at its end."""
+
+    def __init__(self, path: Path, findings: Findings) -> None:
+        self.path, self.findings = path, findings
+        with layout_of(path) as layout:
+            self.start, self.end = layout.body.start, layout.body.start + len(layout.body)
+            self.chained, self.tagged = layout.container is OGG, bool(layout.after)
+            found = layout.container.samples(layout.body)
+        self.options = {"ignore_length": "1"} if found and found[2] else {}
+
+    def open(self, span: tuple[int, int] | None = None, **options: str) -> InputContainer:
+        return open_container(self.path, span, **self.options, **options)
+
+    def sections(self, **options: str) -> Iterator[InputContainer]:
+        for span in self._spans:
+            with self.open(span, **options) as container:
+                yield container
+
+    def packets(self, container: InputContainer, *indices: int) -> Iterator[av.Packet]:
+        """Those of the streams at `indices`, or of all. The last of each stream is empty, to flush its decoder."""
+        if container.format.name not in ("mpegts", "mpeg") or len(self._offsets[1]) < 2:
+            yield from self._demuxed(container, *indices)
+            return
+        longest, offsets = self._offsets
+        for packet, recording in _by_recording(self._demuxed(container), longest):
+            if packet.dts is not None:
+                shift = round(offsets[recording] / packet.time_base)
+                packet.pts, packet.dts = None if packet.pts is None else packet.pts + shift, packet.dts + shift
+            if not indices or packet.stream.index in indices:
+                yield packet
+
+    @cached_property
+    def has_strays(self) -> bool:
+        with layout_of(self.path) as layout:
+            return bool(layout.strays())
+
+    def _demuxed(self, container: InputContainer, *indices: int) -> Iterator[av.Packet]:
+        if any(index >= len(container.streams) for index in indices):
+            raise VoxsiftError("it is several files joined, and their streams differ")
+        reached = 0
+        for _ in range(_RETRIES):
+            try:
+                for packet in container.demux(*indices):
+                    reached = (packet.pos or reached) + packet.size
+                    yield packet
+                return
+            except av.FFmpegError as error:
+                if isinstance(error, OSError):
+                    raise
+                self.findings.damage["some of it is damaged, and is left out"] = None
+        if reached < 0.9 * (container.size or 0):
+            raise VoxsiftError(f"it is damaged, and cannot be read past byte {reached}")
+
+    @cached_property
+    def _spans(self) -> list[tuple[int, int] | None]:
+        with layout_of(self.path) as layout:
+            links = [self.start + at for at in ogg.links(layout.body)] if self.chained else []
+        return list(itertools.pairwise([0, *links, self.end])) if links or self.tagged else [None]
+
+    @cached_property
+    def _offsets(self) -> tuple[float, list[float]]:
+        """The longest pause within a recording, and the seconds that put each recording after the one before."""
+        for longest in (_LONGEST_PAUSE_SECONDS, math.inf):
+            times: dict[int, dict[int, list[float]]] = defaultdict(dict)
+            with self.open() as container:
+                for packet, recording in _by_recording(self._demuxed(container), longest):
+                    if packet.dts is not None and packet.stream.type in ("audio", "video"):
+                        first, scale = packet.dts, float(packet.time_base)
+                        span = times[recording].setdefault(packet.stream.index, [first * scale, 0])
+                        span[1] = (first + (packet.duration or 1)) * scale
+            if all(streams.keys() == times[0].keys() for streams in times.values()):
+                break  # a pause in one stream alone is no join
+        offsets: list[float] = []
+        ends: dict[int, float] = {}
+        for _, streams in sorted(times.items()):
+            offsets.append(max((ends[i] - span[0] for i, span in streams.items() if i in ends), default=0.0))
+            ends |= {i: span[1] + offsets[-1] for i, span in streams.items()}
+        return longest, offsets
+
+
+def _by_recording(packets: Iterator[av.Packet], longest: float) -> Iterator[tuple[av.Packet, int]]:
+    """Each packet, and how often its stream's clock has jumped so far. Subtitles and data follow the others."""
+    last: dict[int, int] = {}
+    jumps: dict[int, int] = defaultdict(int)
+    for packet in packets:
+        index = packet.stream.index
+        if packet.stream.type not in ("audio", "video"):
+            yield packet, max(jumps.values(), default=0)
+            continue
+        if packet.dts is not None:
+            step = packet.dts - last.get(index, packet.dts)
+            jumps[index] += not 0 <= step * float(packet.time_base) <= longest
+            last[index] = packet.dts
+        yield packet, jumps[index]
