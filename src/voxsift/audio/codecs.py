@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import av
 
-from voxsift.audio.formats import Target
+from voxsift.audio.formats import Format, Target
 from voxsift.audio.recording import BITS, Stream, Track
 from voxsift.errors import VoxsiftError
 
@@ -23,19 +23,20 @@ class Coding(NamedTuple):
     layout: str
     format: str
     bits: int | None
-    """To round the samples to, unless the encoder takes floats."""
     bit_rate: int | None
+
+
+def encoder_for(track: Track, row: Format, same: bool) -> av.Codec:
+    if same and (track.codec.startswith("pcm_") or track.codec in (["alac"] if row.muxer == "caf" else _KEPT)):
+        return av.Codec(_ENCODERS.get(track.codec, track.codec), "w")
+    name = _LOSSLESS.get(row.muxer or "", row.codec) if same and track.lossless else row.codec
+    return av.Codec(name.format(_PCM.get(track.subtype, "s16")), "w")
 
 
 def choose(track: Track, old: Any, found: Stream, target: Target) -> Coding:
     """`track` is as it is to be written. It was decoded by `old`, if by PyAV, and measured as `found`."""
-    row, own = target.row, old.codec.canonical_name if old else ""
-    if target.same and (own.startswith("pcm_") or own in (["alac"] if row.muxer == "caf" else _KEPT)):
-        name = _ENCODERS.get(own, own)
-    else:
-        name = _LOSSLESS.get(row.muxer or "", row.codec) if target.same and found.subtype else row.codec
-        name = name.format(_PCM.get(track.subtype, "s16"))
-    codec = av.Codec(name, "w")
+    codec = encoder_for(track, target.row, target.same)
+    name = codec.name
     if track.channels > 2 and name in ("libmp3lame", "mp2", "wmav2"):
         raise VoxsiftError(f"{codec.canonical_name} holds at most 2 channels, and there are {track.channels}")
     rates = codec.audio_rates or [min(track.rate, 48000) if name == "wmav2" else track.rate]
@@ -48,23 +49,24 @@ def choose(track: Track, old: Any, found: Stream, target: Target) -> Coding:
     layout = av.AudioLayout("5.1" if name == "libopus" and layout == "5.1(side)" else layout).name
 
     offered = [sample.name for sample in codec.audio_formats or []]
-    bits = _bits(track, codec, offered, target.same)
+    bits = bits_for(track, codec, target.same)
     wanted = "flt" if bits is None else "s16" if bits == 16 else "s32"
     sample = next((sample for sample in offered if sample.startswith(wanted)), offered[0])
     if codec.lossless or name.startswith("pcm_"):
         target.refuse_bit_rate()
         return Coding(name, rate, layout, sample, bits, None)
-    bit_rate = target.bit_rate or (_former(old, found, track) if _ENCODERS.get(own, own) == name else None)
+    bit_rate = target.bit_rate or (_former(old, found, track) if track.codec == codec.canonical_name else None)
     if not bit_rate and name not in (*_FIXED_STEPS, "vorbis"):
         bit_rate = min(96_000 if name == "libopus" else 128_000, 5 * rate) * track.channels
     return Coding(name, rate, layout, sample, bits, bit_rate)
 
 
-def _bits(track: Track, codec: av.Codec, offered: list[str], same: bool) -> int | None:
+def bits_for(track: Track, codec: av.Codec, same: bool) -> int | None:
+    """To round the samples to, unless the encoder takes floats."""
     bits = BITS.get(track.subtype, 16)
     if codec.name.startswith("pcm_"):
         return _PCM_BITS.get(codec.name[4:6], 24 if bits > 16 else 16)
-    if not codec.lossless or (track.subtype in ("FLOAT", "DOUBLE") and "fltp" in offered):
+    if not codec.lossless or (track.subtype in ("FLOAT", "DOUBLE") and codec.name == "wavpack"):
         return None
     if bits == 32 and (codec.name == "wavpack" or (same and codec.name == "flac")):  # few programs read such FLAC
         return 32
@@ -73,7 +75,7 @@ def _bits(track: Track, codec: av.Codec, offered: list[str], same: bool) -> int 
 
 def _former(old: Any, found: Stream, track: Track) -> int | None:
     """The input's bit rate. Headers state none, or a wrong one, often enough that it is measured."""
-    name, stated = old.codec.canonical_name, old.bit_rate or 0
+    name, stated = track.codec, old.bit_rate or 0
     if name in _FIXED_STEPS:
         return stated if (track.rate, track.channels) == (found.rate, found.channels) else None
     trusted = stated and (name == "vorbis" or not found.bit_rate or 0.85 < stated / found.bit_rate < 1.15)

@@ -72,8 +72,9 @@ def _track(source: Source, container: InputContainer, stream: av.AudioStream) ->
     subtype, rate = subtype_of(codec, first), rate_of(codec)
     kind = "dbl" if subtype in ("PCM_32", "DOUBLE") else "flt"
     blocks = partial(_blocks, source, stream.index, rate, codec.layout, kind, in_sync)
+    name = codec.codec.canonical_name
     seconds = _seconds(stream) or (container.duration / av.time_base if container.duration else None)
-    return Track(rate, codec.channels, seconds, subtype, blocks, stream.index, start)
+    return Track(rate, codec.channels, seconds, subtype, blocks, stream.index, start, name, is_lossless(codec))
 
 
 def _seconds(stream: Any) -> float | None:

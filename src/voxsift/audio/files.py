@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import soundfile
@@ -13,7 +14,7 @@ from voxsift.audio import uncompressed
 from voxsift.audio.audit import Audit, Request, Signal, differences
 from voxsift.audio.containers import carry_over
 from voxsift.audio.formats import FORMATS, Format, Target, suffixes_of, written_suffix
-from voxsift.audio.recording import Contents, Recording
+from voxsift.audio.recording import Contents, Recording, Track
 from voxsift.errors import VoxsiftError
 
 _FULL_SCALE = 1 + 2**-15
@@ -106,6 +107,17 @@ def write_like(
     return Audit(list(dict.fromkeys(losses)), notes)
 
 
+def coding(like: Recording, track: Track, suffix: str) -> Literal["integer", "float", "lossy"]:
+    """How `write_like` would store the samples of `track`. Only floats keep those past full scale as they are."""
+    row, same = _format(like, suffix.lower())
+    if row.soundfile and track.stream is None:
+        return "float" if uncompressed.subtype_for(track, row.soundfile[0]) in ("FLOAT", "DOUBLE") else "integer"
+    from voxsift.audio.codecs import bits_for, encoder_for
+
+    codec = encoder_for(track, row, same)
+    return "integer" if bits_for(track, codec, same) else "float" if codec.lossless else "lossy"
+
+
 class _Meter:
     """A signal that counts its samples as they pass, and those past full scale."""
 
@@ -128,6 +140,8 @@ def _format(like: Recording, suffix: str) -> tuple[Format, bool]:
     if unchanged and suffix not in own:
         suffix = named if named in own else written_suffix(own[0])
     row = writable(suffix)
+    if row.muxer is None and like.tracks[0].stream is not None:
+        raise VoxsiftError(f"{suffix} can be written only from WAV or AIFF")
     same = suffix in own and (named not in own or FORMATS[named].muxer == row.muxer != "ogg" or named == suffix)
     # Content decides: a file that is called .m4a, .mka or .ogg may have a picture, and keeps it.
     filmable = any(other.muxer == row.muxer and other.holds == "video" for other in FORMATS.values())
@@ -139,8 +153,6 @@ def _write(like: Recording, contents: Contents, signals: Sequence[Iterable[np.nd
     if row.soundfile and like.tracks[0].stream is None:
         target.refuse_bit_rate()
         return uncompressed.write(like, signals[0], target.path, row)
-    if row.muxer is None:
-        raise VoxsiftError("SPHERE can be written only from WAV or AIFF")
     if not row.soundfile and not any(map(len, like.tracks[0].blocks())):
         raise VoxsiftError("it holds no samples, and an empty file of that format would not be valid")
     from voxsift.audio import encoding

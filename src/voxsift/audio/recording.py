@@ -27,6 +27,9 @@ class Track:
     """Its index among the container's streams, when PyAV reads it."""
     start: float = 0.0
     """When its first sample sounds, on the clock of the other streams."""
+    codec: str = ""
+    """FFmpeg's name for it, when PyAV reads it."""
+    lossless: bool = True
 
 
 @dataclass

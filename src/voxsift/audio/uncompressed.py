@@ -96,13 +96,7 @@ def write(like: Recording, blocks: Iterable[np.ndarray], path: Path, row: Format
     """Write `blocks` with the sample type of `like`, which soundfile has read, and its tags if the format changes."""
     track, same = like.tracks[0], like.container in row.soundfile
     container = like.container if same else row.soundfile[0]
-    subtype = (
-        track.subtype
-        if soundfile.check_format(container, track.subtype)
-        else "PCM_24"
-        if BITS.get(track.subtype, 16) > 16
-        else "PCM_16"
-    )
+    subtype = subtype_for(track, container)
     bits = BITS.get(subtype, 16)
     if (track.seconds or 0) * track.rate * track.channels * bits / 8 > _LARGEST_RIFF:
         if container == "AIFF":
@@ -121,6 +115,12 @@ def write(like: Recording, blocks: Iterable[np.ndarray], path: Path, row: Format
             if subtype in ("ULAW", "ALAW"):  # libsndfile wraps the most negative value
                 block = np.maximum(block, -0.9999)
             write_whole(file, block if subtype in ("FLOAT", "DOUBLE") else quantised(block, bits), path)
+
+
+def subtype_for(track: Track, container: str) -> str:
+    if soundfile.check_format(container, track.subtype):
+        return track.subtype
+    return "PCM_24" if BITS.get(track.subtype, 16) > 16 else "PCM_16"
 
 
 def quantised(block: np.ndarray, bits: int) -> np.ndarray:
