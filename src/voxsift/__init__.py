@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from voxsift.engine.arrays import Decomposition as Decomposition
     from voxsift.engine.arrays import decompose as decompose
     from voxsift.engine.arrays import enhance as enhance
+    from voxsift.engine.assess import Assessment as Assessment
+    from voxsift.engine.assess import assess as assess
     from voxsift.engine.learn import learn_noise as learn_noise
     from voxsift.engine.learn import learn_voice as learn_voice
     from voxsift.engine.stream import Stream as Stream
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that `voxsift --help` does not wait for Numba.
 _HOMES = {
+    "Assessment": "engine.assess",
     "Cepstral": "methods.papers.cepstral",
     "Decomposition": "engine.arrays",
     "Guided": "methods.guided",
@@ -32,6 +35,7 @@ _HOMES = {
     "SemiSupervised": "methods.papers.cepstral",
     "Stream": "engine.stream",
     "VoxsiftError": "errors",
+    "assess": "engine.assess",
     "decompose": "engine.arrays",
     "enhance": "engine.arrays",
     "enhance_file": "jobs.file",

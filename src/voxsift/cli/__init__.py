@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 import cyclopts
 
 import voxsift
+from voxsift.cli.assess import assess
 from voxsift.cli.demo import demo
 from voxsift.cli.enhance import enhance
 from voxsift.cli.evaluate import evaluate
@@ -26,7 +27,7 @@ app = cyclopts.App(
     default_parameter=cyclopts.Parameter(negative=()),
     result_action="return_value",
 )
-_COMMANDS: list[Callable[..., int | None]] = [enhance, learn, inspect, stream, live, evaluate, demo]
+_COMMANDS: list[Callable[..., int | None]] = [enhance, assess, learn, inspect, stream, live, evaluate, demo]
 for position, command in enumerate(_COMMANDS):
     app.command(command, sort_key=position)
 

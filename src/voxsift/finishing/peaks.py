@@ -7,9 +7,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from voxsift.finishing.blocks import stretches
 
-_REACH, _PHASES = 24, 8
-_OFFSETS = np.arange(1 - _REACH, _REACH + 1)[:, None] - np.arange(_PHASES) / _PHASES
-_INTERPOLATOR = (np.sinc(_OFFSETS) * np.cos(np.pi * _OFFSETS / (2 * _REACH + 2)) ** 2).astype(np.float32)
+REACH, _PHASES = 24, 8
+_OFFSETS = np.arange(1 - REACH, REACH + 1)[:, None] - np.arange(_PHASES) / _PHASES
+_INTERPOLATOR = (np.sinc(_OFFSETS) * np.cos(np.pi * _OFFSETS / (2 * REACH + 2)) ** 2).astype(np.float32)
 _SIZE = 1 << 16
 
 # What share of a peak's reduction in dB applies in each millisecond around it: attack, hold and release.
@@ -20,16 +20,21 @@ _SHAPE = np.r_[np.hanning(2 * _ATTACK)[:_ATTACK], np.ones(2 * _HOLD + 1), np.han
 def true_peak(blocks: Iterable[np.ndarray]) -> float:
     """The greatest magnitude in any channel, oversampled eight times."""
     peak = 0.0
-    for stretch in stretches(blocks, _SIZE, _REACH):
-        peak = max(peak, float(np.abs(stretch).max()))
-        peak = float(_peaks_above(stretch, peak)[1].max(initial=peak))
+    for stretch in stretches(blocks, _SIZE, REACH):
+        peak = peak_in(stretch, peak)
     return peak
+
+
+def peak_in(stretch: np.ndarray, least: float) -> float:
+    """The true peak of a stretch with margins of `REACH`, or `least` if that is more."""
+    least = max(least, float(np.abs(stretch).max()))
+    return float(_peaks_above(stretch, least)[1].max(initial=least))
 
 
 def limited(blocks: Iterable[np.ndarray], rate: int, ceiling: float) -> Iterator[np.ndarray]:
     """Turn all channels down together around each true peak above `ceiling`, just enough. The rest is untouched."""
     cell = rate // 1000
-    margin = (len(_SHAPE) + _REACH) * cell
+    margin = (len(_SHAPE) + REACH) * cell
     for stretch in stretches(blocks, 2000 * cell, margin):
         places, peaks = _peaks_above(stretch, ceiling)
         out = stretch[margin:-margin]
@@ -47,13 +52,13 @@ def limited(blocks: Iterable[np.ndarray], rate: int, ceiling: float) -> Iterator
 
 def _peaks_above(stretch: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
     """The samples after which the waveform passes `level`, and how high it goes. It looks only beside samples that
-    reach 40% of the level, and not within `_REACH` of the ends."""
+    reach 40% of the level, and not within `REACH` of the ends."""
     high = np.abs(stretch) > 0.4 * level
-    beside = high[_REACH - 1 : -_REACH] | high[_REACH : 1 - _REACH]
+    beside = high[REACH - 1 : -REACH] | high[REACH : 1 - REACH]
     starts, channels = np.divmod(np.flatnonzero(beside), stretch.shape[1])
-    windows = sliding_window_view(stretch, 2 * _REACH, axis=0)
+    windows = sliding_window_view(stretch, 2 * REACH, axis=0)
     peaks = np.empty(len(starts), np.float32)
     for at in range(0, len(starts), 4096):
         some = slice(at, at + 4096)
         peaks[some] = np.abs(_INTERPOLATOR.T @ windows[starts[some], channels[some]].T).max(axis=0)
-    return starts[peaks > level] + _REACH, peaks[peaks > level]
+    return starts[peaks > level] + REACH, peaks[peaks > level]

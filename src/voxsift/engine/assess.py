@@ -1,0 +1,164 @@
+"""Judging a recording without its clean original, from what the live model keeps of it and what it removes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from voxsift.engine.arrays import along
+from voxsift.engine.cleaner import Cleaner
+from voxsift.engine.options import resolve
+from voxsift.engine.samples import as_array, to_float
+from voxsift.finishing.blocks import Cutter, finite
+from voxsift.finishing.declip import ClipFinder
+from voxsift.finishing.loudness import SILENCE_LUFS, Meter, loudness
+from voxsift.kernels.jit import kernel
+from voxsift.methods.guided.filter import GuidedStage
+
+Verdict = Literal["clean", "noisy", "hopeless", "no-speech"]
+CLEAN_DB, HOPELESS_DB, MOST_DB = 28, -5, 60
+_STEP, _SECOND = 5, 20  # frames in a step, and steps in a second
+_STRETCH = 30 * _STEP
+_RUMBLE_BINS = 3  # up to 62.5 Hz
+_PAUSE, _SPEECH, _SURE = range(3)
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """What a recording is like. Every number is finite."""
+
+    snr_db: float
+    """Speech power over noise power in the whole recording, from -60 to 60."""
+    speech_share: float
+    """The share of the time in which somebody speaks."""
+    clipped_share: float
+    """The share of the samples that are clipped, at whatever level."""
+    bandwidth_hz: float
+    """The frequency above which there is next to no sound."""
+    loudness_lufs: float
+    """By ITU-R BS.1770. It is -70 for anything quieter."""
+    verdict: Verdict
+
+
+def assess(samples: ArrayLike, rate: int, *, axis: int = 0) -> Assessment:
+    """Judge a recording, with no clean original. `samples`, `rate` and `axis` are as for `enhance`."""
+    signal = along(as_array(samples), axis)
+    pieces = (signal[start : start + (1 << 16)] for start in range(0, len(signal), 1 << 16))
+    return assess_blocks(map(to_float, pieces), rate, signal.shape[1])
+
+
+def assess_blocks(blocks: Iterable[np.ndarray], rate: int, channels: int) -> Assessment:
+    assessor = Assessor(rate, channels)
+    for block in blocks:
+        assessor.add(block)
+    return assessor.result()
+
+
+class Assessor:
+    """Takes float32 (samples, channels) in blocks of any length, and then gives its result, once."""
+
+    def __init__(self, rate: int, channels: int) -> None:
+        self._cleaner = Cleaner(rate, channels, resolve(latency_ms=20, link_channels=False))
+        self._model = next(stage for stage in self._cleaner.chain.stages if isinstance(stage, GuidedStage))
+        self._framing = framing = self._cleaner.framing
+        self._cutter, self._meter = Cutter(_STRETCH * framing.hop), Meter(framing.rate, channels)
+        self._finders = [ClipFinder() for _ in range(channels)]
+        self._samples = self._clipped = 0
+        self._window = np.hanning(framing.size).astype(np.float32) ** 2
+        self._spectrum = np.zeros(framing.bins)
+        self._energies = np.zeros((2, 3))  # of the rumble and of the rest: heard, kept and removed
+        self._steps = bytearray()
+
+    def add(self, block: np.ndarray) -> None:
+        for stretch in self._cutter.add(block):
+            self._take(finite(stretch))
+
+    def result(self) -> Assessment:
+        for stretch in self._cutter.finish():
+            self._take(finite(stretch))
+        removed, kinds = np.frombuffer(self._steps, np.float32).reshape(-1, 2).T
+        # The model's slips on clean speech are rare and brief, and noise is not.
+        slips = np.maximum(removed - 4 * np.median(removed), 0)[kinds > _PAUSE].sum() if len(removed) else 0
+        snr_db, above_rumble = (_snr(x, float(slips)) for x in (self._energies.sum(axis=0), self._energies[1]))
+        verdict: Verdict = "clean" if above_rumble >= CLEAN_DB else "hopeless" if snr_db < HOPELESS_DB else "noisy"
+        level = loudness(self._meter.powers()[0])
+        return Assessment(
+            snr_db=round(snr_db, 2),
+            speech_share=round(int(np.count_nonzero(kinds)) / max(len(kinds), 1), 3),
+            clipped_share=float(f"{self._clipped / max(self._samples, 1):.3g}"),
+            bandwidth_hz=float(round(_bandwidth(self._spectrum, self._framing.frequencies))),
+            loudness_lufs=SILENCE_LUFS if level is None else round(level, 2),
+            verdict=verdict if _speaks(kinds == _SURE, above_rumble) else "no-speech",
+        )
+
+    def _take(self, stretch: np.ndarray) -> None:
+        self._meter.add(stretch)
+        self._samples += stretch.size
+        size, rows = self._framing.size, np.ascontiguousarray(stretch.T)
+        self._clipped += sum(len(finder.find(x)) for finder, x in zip(self._finders, rows, strict=True))
+        frames = rows[:, : len(stretch) // size * size].reshape(len(rows), -1, size)[:, ::5]
+        self._spectrum += np.square(np.abs(np.fft.rfft(frames * self._window))).sum(axis=(0, 1))
+        step = _STEP * self._framing.hop
+        length = max(1, self._cleaner.pass_length // step) * step
+        for start in range(0, len(stretch) - step + 1, length):
+            heard = self._cleaner.analyser.process(stretch[start : start + length])[0]
+            kept, odds = np.empty_like(heard), np.empty(heard.shape[:2], np.float32)
+            for t in range(0, len(heard), _STEP):
+                kept[t : t + _STEP] = self._cleaner.chain.process(heard[t : t + _STEP])
+                odds[t : t + _STEP] = self._model.speech_probability
+            steps = np.zeros((len(heard) // _STEP, 2), np.float32)
+            _tally(heard.view(np.float32), kept.view(np.float32), odds, self._energies, steps)
+            self._steps += steps.tobytes()
+
+
+def _snr(energies: np.ndarray, slips: float) -> float:
+    """What a bin's gain leaves undecided, `g (1 - g)` of its power, belongs to both the speech and the noise."""
+    heard, kept, removed = energies
+    if not kept > 0:
+        return -MOST_DB
+    removed, undecided = max(removed - min(slips, 0.004 * kept), 1e-9 * kept), max(0, heard - kept - removed) / 2
+    speech, noise = (x + min(undecided, 0.3 * x) for x in (kept, removed))
+    return float(np.clip(10 * np.log10(speech / noise), -MOST_DB, MOST_DB))
+
+
+def _speaks(sure: np.ndarray, snr_db: float) -> bool:
+    """Noise can pass for speech now and then, but seldom for half of any second, or with most of the power."""
+    if np.count_nonzero(sure) < 3:
+        return False
+    return bool(snr_db > 5 or sure.mean() > 0.06 or np.convolve(sure, np.ones(_SECOND)).max() >= _SECOND / 2)
+
+
+def _bandwidth(power: np.ndarray, frequencies: np.ndarray) -> float:
+    """Where the spectrum ends: 80 dB under its peak, or 45 dB under it at the foot of a cliff such as a filter's."""
+    tail = np.maximum.accumulate(power[::-1])[::-1]
+    peak, before = tail[_RUMBLE_BINS], tail[(np.arange(len(tail)) / 1.2).astype(int)]
+    ended = (tail <= 1e-8 * peak) | ((tail < 3e-5 * peak) & (tail < 0.01 * before) & (frequencies > 2000))
+    return frequencies[ended.argmax() if ended.any() else -1]
+
+
+@kernel
+def _tally(heard: np.ndarray, kept: np.ndarray, odds: np.ndarray, energies: np.ndarray, steps: np.ndarray) -> None:
+    """Add to `energies`, and give each of `steps` the energy removed above the rumble, and its kind."""
+    for step in range(len(steps)):
+        for c in range(heard.shape[1]):
+            all_kept = shared = probability = 0.0
+            for t in range(_STEP * step, _STEP * (step + 1)):
+                probability += odds[t, c] / _STEP
+                for band in range(2):
+                    start, end = (2 * _RUMBLE_BINS, heard.shape[2]) if band else (0, 2 * _RUMBLE_BINS)
+                    x, y = heard[t, c, start:end], kept[t, c, start:end]
+                    xx = yy = rr = np.float32(0)
+                    for i in range(len(x)):
+                        xx, yy, rr = xx + x[i] * x[i], yy + y[i] * y[i], rr + (x[i] - y[i]) * (x[i] - y[i])
+                    energies[band, 0] += xx
+                    energies[band, 1] += yy
+                    energies[band, 2] += rr
+                all_kept, shared = all_kept + float(yy), shared + float(xx + yy - rr) / 2
+                steps[step, 0] += rr
+            # Their ratio is the mean gain of what was kept. A voice has some bins in the clear, and babble none.
+            if probability > 0.75 and all_kept > 0.65 * shared > 0:
+                steps[step, 1] = _SURE
+            elif probability > 0.5 and all_kept > 0.25 * shared > 0 and steps[step, 1] == _PAUSE:
+                steps[step, 1] = _SPEECH
