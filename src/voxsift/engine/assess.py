@@ -21,7 +21,7 @@ Verdict = Literal["clean", "noisy", "hopeless", "no-speech"]
 CLEAN_DB, HOPELESS_DB, MOST_DB = 28, -5, 60
 _STEP, _SECOND = 5, 20  # frames in a step, and steps in a second
 _STRETCH = 30 * _STEP
-_RUMBLE_BINS = 3  # up to 62.5 Hz
+_DEEP_BINS, _RUMBLE_BINS = 2, 3  # up to 31 and 62.5 Hz
 _PAUSE, _SPEECH, _SURE = range(3)
 
 
@@ -68,7 +68,7 @@ class Assessor:
         self._samples = self._clipped = 0
         self._window = np.hanning(framing.size).astype(np.float32) ** 2
         self._spectrum = np.zeros(framing.bins)
-        self._energies = np.zeros((2, 3))  # of the rumble and of the rest: heard, kept and removed
+        self._energies = np.zeros((3, 3))  # of the deep bins, the other rumble and the rest: heard, kept and removed
         self._steps = bytearray()
 
     def add(self, block: np.ndarray) -> None:
@@ -81,16 +81,19 @@ class Assessor:
         removed, kinds = np.frombuffer(self._steps, np.float32).reshape(-1, 2).T
         # The model's slips on clean speech are rare and brief, and noise is not.
         slips = np.maximum(removed - 4 * np.median(removed), 0)[kinds > _PAUSE].sum() if len(removed) else 0
-        snr_db, above_rumble = (_snr(x, float(slips)) for x in (self._energies.sum(axis=0), self._energies[1]))
+        deep, low, rest = self._energies
+        whole = deep[0] * np.array([1, 0, 1]) + low + rest  # no voice is that deep, whatever the model spares
+        snr_db, above_rumble = _snr(whole, float(slips)), _snr(rest, float(slips))
+        speaks = _speaks(kinds == _SURE, above_rumble)
         verdict: Verdict = "clean" if above_rumble >= CLEAN_DB else "hopeless" if snr_db < HOPELESS_DB else "noisy"
         level = loudness(self._meter.powers()[0])
         return Assessment(
             snr_db=round(snr_db, 2),
-            speech_share=round(int(np.count_nonzero(kinds)) / max(len(kinds), 1), 3),
+            speech_share=round(int(np.count_nonzero(kinds)) / len(kinds), 3) if speaks else 0.0,
             clipped_share=float(f"{self._clipped / max(self._samples, 1):.3g}"),
             bandwidth_hz=float(round(_bandwidth(self._spectrum, self._framing.frequencies))),
             loudness_lufs=SILENCE_LUFS if level is None else round(level, 2),
-            verdict=verdict if _speaks(kinds == _SURE, above_rumble) else "no-speech",
+            verdict=verdict if speaks else "no-speech",
         )
 
     def _take(self, stretch: np.ndarray) -> None:
@@ -141,13 +144,14 @@ def _bandwidth(power: np.ndarray, frequencies: np.ndarray) -> float:
 @kernel
 def _tally(heard: np.ndarray, kept: np.ndarray, odds: np.ndarray, energies: np.ndarray, steps: np.ndarray) -> None:
     """Add to `energies`, and give each of `steps` the energy removed above the rumble, and its kind."""
+    edges = 0, 2 * _DEEP_BINS, 2 * _RUMBLE_BINS, heard.shape[2]
     for step in range(len(steps)):
         for c in range(heard.shape[1]):
             all_kept = shared = probability = 0.0
             for t in range(_STEP * step, _STEP * (step + 1)):
                 probability += odds[t, c] / _STEP
-                for band in range(2):
-                    start, end = (2 * _RUMBLE_BINS, heard.shape[2]) if band else (0, 2 * _RUMBLE_BINS)
+                for band in range(3):
+                    start, end = edges[band], edges[band + 1]
                     x, y = heard[t, c, start:end], kept[t, c, start:end]
                     xx = yy = rr = np.float32(0)
                     for i in range(len(x)):
