@@ -297,10 +297,13 @@ def test_limits_are_stated(tmp_path):
     assert names(tmp_path) == ["a.wav"]
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("name", ["a.wav", "a.aiff", "a.flac", "a.mp3", "a.m4a", "a.opus", "a.ogg", "a.webm"])
 def test_damaged_files_give_a_result_or_a_clear_error(tmp_path, name):
-    whole = enhance_file(write(tmp_path / "whole.wav", noisy(16000, 0.7)), tmp_path / name).read_bytes()
+    sound = noisy(16000, 2.2 if name in ("a.opus", "a.ogg") else 0.7)  # which lose a second at a time
+    whole = enhance_file(write(tmp_path / "whole.wav", sound), tmp_path / name).read_bytes()
     random, source, refused = np.random.default_rng(0), tmp_path / name, 0
+    cleaned = []  # the trials that give nearly all the sound
     for trial in range(45):
         damaged, reach = bytearray(whole), 100 if trial % 2 else len(whole)
         for at in random.integers(reach, size=3):
@@ -308,13 +311,16 @@ def test_damaged_files_give_a_result_or_a_clear_error(tmp_path, name):
         source.write_bytes(damaged if trial % 3 else whole[: random.integers(reach)])
         try:
             target = enhance_file(source)
-            assert np.isfinite(read_whole(target)[0]).all()
+            result = read_whole(target)[0]
+            assert np.isfinite(result).all()
+            cleaned += [trial] * (len(result) > 0.9 * len(sound))
             target.unlink()
         except VoxsiftError as error:
             assert str(error).startswith(f"{source}: ")
             assert "\n" not in str(error)
             refused += 1
         assert names(tmp_path) == sorted([name, "whole.wav"])
+    assert len(cleaned) >= 5
     assert refused
 
 

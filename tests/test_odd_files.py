@@ -1,8 +1,6 @@
 """Files as cameras, editors and crashes leave them."""
 
-import shlex
 import struct
-import subprocess
 
 import av
 import numpy as np
@@ -10,25 +8,11 @@ import pytest
 import soundfile
 
 from helpers import error_db, lag, noisy, write
-from media import decode, describe, encode, needs_ffmpeg
+from media import decode, describe, encode
 from voxsift import VoxsiftError, enhance_file
 from voxsift.audio.files import read_whole
 
 
-@pytest.fixture
-def ffmpeg(tmp_path):
-    """Makes a file from v.mp4, a picture, and s.wav, a sound."""
-    write(tmp_path / "s.wav", noisy(48000, 1, 2), 48000)
-
-    def run(words):
-        subprocess.run(["ffmpeg", "-v", "error", *shlex.split(words)], cwd=tmp_path, check=True)
-        return tmp_path / words.split()[-1]
-
-    run("-f lavfi -i testsrc=s=64x48:d=1 -pix_fmt yuv420p -c:v libx264 v.mp4")
-    return run
-
-
-@needs_ffmpeg
 @pytest.mark.parametrize(
     "making",
     [
@@ -51,7 +35,6 @@ def test_a_video_keeps_what_players_need(ffmpeg, making):
     assert facts(enhance_file(source)) == facts(source)
 
 
-@needs_ffmpeg
 @pytest.mark.parametrize("making", ["a.ac3", "a.mp2", "a.wma", "-c:a libmp3lame a.avi"])
 def test_containers_without_a_lead_in_keep_their_timing(ffmpeg, making):
     source = ffmpeg(f"-i s.wav {making}")
@@ -60,7 +43,6 @@ def test_containers_without_a_lead_in_keep_their_timing(ffmpeg, making):
     assert error_db(after[: len(before)], before) < -15
 
 
-@needs_ffmpeg
 def test_a_matroska_cover_stays_a_cover(ffmpeg):
     ffmpeg("-i v.mp4 -frames:v 1 c.jpg")
     source = ffmpeg("-i s.wav -c:a flac -attach c.jpg -metadata:s:t mimetype=image/jpeg a.mka")

@@ -75,13 +75,17 @@ def layout_of(path: Path) -> Iterator[Layout]:
 def carry_over(source: Path, target: Path) -> None:
     """Give `target` the very blocks of tags of `source`, if both have the same container."""
     with layout_of(source) as old, target.open("rb+") as file:
-        new = Layout(file)
-        if old.container is not new.container:
-            return
-        for start, end, data in old.container.carry(old.body, new.body):
-            splice(file, new.body.start + start, new.body.start + end, data)
-        if old.after:
-            size = len(View(file))
-            splice(file, size - sum(box.end - box.at for box in new.after), size, copied(old.whole, old.after))
-        if old.before:
-            splice(file, 0, new.body.start, copied(old.whole, old.before))
+        carry_between(old, file)
+
+
+def carry_between(old: Layout, file: BinaryIO) -> None:
+    new = Layout(file)
+    if old.container is not new.container:
+        return
+    for start, end, data in old.container.carry(old.body, new.body):
+        splice(file, new.body.start + start, new.body.start + end, data)
+    if old.after:
+        size = len(View(file))
+        splice(file, size - sum(box.end - box.at for box in new.after), size, copied(old.whole, old.after))
+    if old.before:
+        splice(file, 0, new.body.start, copied(old.whole, old.before))

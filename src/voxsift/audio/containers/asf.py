@@ -10,6 +10,7 @@ _PROPERTIES, _EXTENSION, _DATA = b"\xa1\xdc\xab\x8c", b"\xb5\x03\xbf\x5f", b"\x3
 _TAGS = {b"\x33\x26\xb2\x75": b"description", b"\x40\xa4\xd0\xd2": b"tags", b"\x94\x1c\x23\x44": b"tag library"}
 _OTHERS = {b"\x30\x1a\xfb\x1e": b"script commands", b"\xfa\xb3\x11\x22": b"branding"}
 _CARRIED = _TAGS | _OTHERS
+_PACKET = b"\x82\0\0"
 
 
 def parts(view: View) -> Parts:
@@ -23,11 +24,9 @@ def parts(view: View) -> Parts:
         if (box.cut and box.name != _DATA) or (end and box.name == view[:4]):
             break
         end = box.end
-        if box.name == _DATA and size > 16:  # packets are of one size, and all start alike
+        if box.name == _DATA and size > 16 and view[box.start + 26 : box.start + 29] == _PACKET:
             starts = range(box.start + 26, box.end - size + 1, size)
-            first = view[starts.start : starts.start + 3]
-            odd = (at for at in starts if first == b"\x82\0\0" and view[at : at + 3] != first)
-            yield from (Stray(at, at + size) for at in odd)
+            yield from (Stray(at, at + size) for at in starts if not _is_whole(view[at : at + size]))
     yield from rest(view, end)
 
 
@@ -47,6 +46,27 @@ def carry(old: View, new: View) -> Iterator[Edit]:
     total = struct.pack("<Q", len(new) + size - ours[-1].end)
     objects = [data[:40] + total + data[48:] if data.startswith(_PROPERTIES) else data for data in objects]
     yield 16, ours[-1].end, struct.pack("<QI", size, len(objects)) + new[28:30] + b"".join(objects)
+
+
+def _is_whole(packet: bytes) -> bool:
+    """Whether each payload names a stream and fits. FFmpeg drops the rest of a packet without a word if not."""
+
+    def width(flags: int, shift: int) -> int:
+        return (0, 1, 2, 4)[flags >> shift & 3]
+
+    def number(at: int, size: int) -> int:
+        return int.from_bytes(packet[at : at + size], "little")
+
+    lengths, fields = packet[3:5]
+    at = 11 + width(lengths, 1) + width(lengths, 3) + width(lengths, 5)
+    several, at = number(at, 1) if lengths & 1 else 1, at + (lengths & 1)  # a count, and the width of their sizes
+    for _ in range(several & 63):
+        if not number(at, 1) & 127:
+            return False
+        at += 1 + width(fields, 4) + width(fields, 2)
+        at += width(fields, 0) + number(at, width(fields, 0))
+        at += width(several, 6) + number(at, width(several, 6))
+    return packet.startswith(_PACKET) and at <= len(packet)
 
 
 def _header(view: View) -> list[Box]:

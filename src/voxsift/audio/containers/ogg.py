@@ -74,8 +74,9 @@ def pages(view: View) -> Iterator[Page]:
     at = 0
     while len(head := view[at : at + 282]) >= _HEADER.size:
         magic, _, flags, granule, serial, number, _, count = _HEADER.unpack_from(head)
-        data = view[at : at + 27 + count + sum(head[27 : 27 + count])] if magic == b"OggS" else b""
-        if data and _checksum(data) == data[22:26]:
+        size = 27 + count + sum(head[27 : 27 + count])
+        data = view[at : at + size] if magic == b"OggS" else b""
+        if len(data) == size and _checksum(data) == data[22:26]:
             yield Page(at, flags, granule, serial, number, data)
             at += len(data)
         else:
