@@ -9,15 +9,16 @@ import warnings
 from collections.abc import Generator, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from voxsift.atomic import sweep, working_in
 from voxsift.audio.files import blaming
+from voxsift.engine.assess import Assessment, assess_blocks
 from voxsift.engine.cleaner import Cleaner
 from voxsift.errors import VoxsiftError
 from voxsift.jobs.cleaning import Listener
@@ -27,7 +28,7 @@ from voxsift.jobs.plan import Plan, Task
 from voxsift.jobs.recipe import Recipe
 from voxsift.jobs.workers import spread
 
-DONE_ALREADY, LOOKALIKE = "done already", "named like an output"
+DONE_ALREADY, CLEAN, LOOKALIKE = "done already", "clean", "named like an output"
 
 
 @dataclass
@@ -43,6 +44,13 @@ class Outcome:
     warnings: list[str] = field(default_factory=list)
     """The losses too."""
     losses: list[str] = field(default_factory=list)
+    assessment: Assessment | None = None
+
+    def row(self) -> dict[str, Any]:
+        """Flat, and fit for JSON."""
+        row = vars(self) | {"input": str(self.input), "output": self.output and str(self.output)}
+        judged = row.pop("assessment")
+        return row | {part.name: getattr(judged, part.name, None) for part in fields(Assessment)}
 
 
 def run(
@@ -52,6 +60,7 @@ def run(
     jobs: int,
     overwrite: bool,
     scheduler: str | None = None,
+    assess: bool = False,
     listener: Listener | None = None,
 ) -> Generator[Outcome, None, None]:
     """Do the tasks that are not done yet, and yield each one's outcome. `listener` hears work in this process."""
@@ -83,10 +92,13 @@ def run(
     if workers > 1 and not scheduler:
         with suppress(VoxsiftError):  # this only compiles once for all workers; they report what is wrong
             Cleaner(48000, 1, recipe.options).process(np.ones((4800, 1), np.float32))
+            if assess or recipe.skip_clean:
+                assess_blocks([np.ones((4800, 1), np.float32)], 48000, 1)
     work = partial(
         _work,
         recipe=recipe,
         overwrite=overwrite,
+        assess=assess,
         threads=1 if scheduler else jobs // workers,
         listener=listener if workers == 1 and not scheduler else None,
     )
@@ -120,12 +132,12 @@ def _screened(output: Output, *, begin: bool = False) -> Outcome | None:
     return None
 
 
-def _work(task: Task, **how: object) -> tuple[Draft, list[str], float]:
+def _work(task: Task, **how: Any) -> tuple[Draft, list[str], float]:
     """A task's draft, its warnings and the seconds that it took."""
     began = time.perf_counter()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        draft = write_draft(task, recorded=bool(task.ledger), **how)  # type: ignore[arg-type]
+        draft = write_draft(task, recorded=bool(task.ledger), **how)
     return draft, list(dict.fromkeys(str(warning.message) for warning in caught)), time.perf_counter() - began
 
 
@@ -136,9 +148,13 @@ def _settled(output: Output, future: Future) -> Outcome:
         with blaming(task.source):
             (draft, fingerprints, facts), notes, outcome.seconds = future.result()
             outcome.audio_seconds, outcome.losses = facts.audio_seconds, facts.losses
+            outcome.assessment = facts.assessment
+            if facts.copied and output.in_place:
+                draft.unlink()
+                return replace(outcome, status="skipped", reason=CLEAN)
             if not output.commit(draft, fingerprints, facts.losses):
                 return Outcome(task.source, task.target, "skipped", DONE_ALREADY)
-        outcome.status, outcome.warnings = "copied" if task.copy else "done", facts.losses + notes
+        outcome.status, outcome.warnings = "copied" if facts.copied else "done", facts.losses + notes
     except CancelledError:
         outcome.error = f"{task.source}: lost the scheduler"
     except Exception as error:  # one file, even one that kills its worker, must not end the job

@@ -1,8 +1,9 @@
 """From a file's samples to a draft's, in constant memory.
 
-read -> clean -> put back kept stretches -> resample -> put back kept channels -> write
+read -> declip -> clean -> put back kept stretches -> resample -> even, loudness -> put back kept channels -> write
 """
 
+import shutil
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,12 +13,15 @@ from pathlib import Path
 import numpy as np
 import soxr
 
-from voxsift.audio.files import open_recording, write_like
+from voxsift.audio.files import coding, open_recording, write_like
 from voxsift.audio.recording import Recording, Track
+from voxsift.engine.assess import Assessment, Assessor
 from voxsift.engine.cleaner import Cleaner
 from voxsift.engine.samples import check_channels, check_rate
 from voxsift.errors import VoxsiftError
 from voxsift.finishing.blocks import finite
+from voxsift.finishing.declip import declipped
+from voxsift.finishing.levels import finished
 from voxsift.jobs.erasure import Erasure
 from voxsift.jobs.keeping import alongside, replaced, with_stretches
 from voxsift.jobs.profiles import learn_stretch
@@ -35,16 +39,35 @@ class Facts:
     audio_seconds: float = 0.0
     losses: list[str] = field(default_factory=list)
     """What the input has and the output lacks."""
+    assessment: Assessment | None = None
+    copied: bool = False
+    """It was clean, and the draft has its very bytes."""
 
 
 def clean_into(
-    source: Path, draft: Path, suffix: str, recipe: Recipe, *, threads: int = 1, listener: Listener | None = None
+    source: Path,
+    draft: Path,
+    suffix: str,
+    recipe: Recipe,
+    *,
+    threads: int = 1,
+    assess: bool = False,
+    listener: Listener | None = None,
 ) -> Facts:
-    """Write the cleaned `source` to `draft`, in the format of `suffix`."""
+    """Write the cleaned `source` to `draft`, in the format of `suffix`. With `assess`, judge the input on the way."""
     recording = _opened(source, recipe)
     with ThreadPoolExecutor(threads) as pool:
         runs = [_Run(track, recipe, pool.map if threads > 1 else map) for track in recording.tracks]
-        signals = [run.output(listener if run is runs[0] else None) for run in runs]
+        first, track = runs[0], recording.tracks[0]
+        if all(run.is_clean for run in runs) and _keeps_form(recording, suffix, recipe):
+            for block in map(finite, track.blocks()) if listener else ():
+                listener(track, block, block)  # type: ignore[misc]
+            shutil.copyfile(source, draft)
+            return Facts(first.assessed / track.rate, [], first.assessment, copied=True)
+        if assess and not first.assessment:
+            first.assessor = Assessor(track.rate, track.channels)
+        first.listener = listener
+        signals = [run.output(coding(recording, run.track, suffix), draft.parent) for run in runs]
         channels = 1 if recipe.options.mono else None
         audit = write_like(
             recording, signals, draft, suffix, rate=recipe.rate, bitrate=recipe.bitrate, channels=channels
@@ -52,12 +75,12 @@ def clean_into(
     notes = [
         f"track {i}: " * (len(runs) > 1) + note for i, run in enumerate(runs, 1) for note in run.erasure.warnings()
     ]
-    seconds = runs[0].length / recording.tracks[0].rate
+    seconds = first.length / track.rate
     if recipe.keep and (late := max(start for start, _ in recipe.keep)) > seconds:
         notes.append(f"a stretch to keep starts at {late:g} s, and the audio ends at {seconds:.1f} s")
     for note in notes + audit.notes:
         warnings.warn(note, stacklevel=2)
-    return Facts(seconds, audit.losses)
+    return Facts(seconds, audit.losses, first.assessor.result() if first.assessor else first.assessment)
 
 
 def removed_into(source: Path, draft: Path, suffix: str, recipe: Recipe, *, threads: int = 1) -> None:
@@ -66,6 +89,16 @@ def removed_into(source: Path, draft: Path, suffix: str, recipe: Recipe, *, thre
     with ThreadPoolExecutor(threads) as pool:
         signals = [_Run(track, recipe, pool.map if threads > 1 else map).removed() for track in recording.tracks]
         write_like(recording, signals, draft, suffix, channels=1 if recipe.options.mono else None)
+
+
+def _keeps_form(recording: Recording, suffix: str, recipe: Recipe) -> bool:
+    """Whether nothing but cleaning is asked."""
+    options = recipe.options
+    return (
+        suffix.lower() in ("", recording.path.suffix.lower())
+        and not (recipe.bitrate or options.declip or options.even or options.loudness is not None)
+        and all(recipe.rate in (None, t.rate) and not (options.mono and t.channels > 1) for t in recording.tracks)
+    )
 
 
 def _opened(source: Path, recipe: Recipe) -> Recording:
@@ -82,15 +115,38 @@ class _Run:
     """One track on its way."""
 
     def __init__(self, track: Track, recipe: Recipe, map_channels: Callable) -> None:
-        self._track, self._recipe, self._map = track, recipe, map_channels
+        self.track, self._recipe, self._map = track, recipe, map_channels
         self._channels = [channel for channel in range(track.channels) if channel not in recipe.keep_channels]
         self._some = len(self._channels) < track.channels
         self.erasure, self.length = Erasure(track.rate, [0] if recipe.options.mono else self._channels), 0
+        self.listener: Listener | None = None
+        self.assessor: Assessor | None = None
+        self.assessment, self.assessed = None, 0
+        if recipe.skip_clean:
+            assessor = Assessor(track.rate, track.channels)
+            for block in track.blocks():
+                assessor.add(block)
+                self.assessed += len(block)
+            self.assessment = assessor.result()
+        self.is_clean = self.assessment is not None and self.assessment.verdict == "clean"
 
-    def output(self, listener: Listener | None) -> Iterator[np.ndarray]:
-        blocks = self._resampled(self._heard(listener))
-        if self._some and self._channels:
-            pairs = alongside(blocks, self._resampled(map(finite, self._track.blocks())))
+    def output(self, stored_as: str, scratch: Path) -> Iterator[np.ndarray]:
+        options, blocks = self._recipe.options, self._resampled(self._heard())
+        if not self._channels:
+            return blocks
+        blocks = finished(
+            blocks,
+            self._recipe.rate or self.track.rate,
+            original=(map(self._dry, self.track.blocks()), self.track.rate),
+            even=options.even,
+            loudness=options.loudness,
+            fit=options.declip and stored_as != "float",
+            lossy=stored_as == "lossy",
+            keep=self._recipe.keep,
+            scratch=scratch,
+        )
+        if self._some:
+            pairs = alongside(blocks, self._resampled(map(finite, self.track.blocks())))
             blocks = (replaced(original, self._channels, block) for block, original in pairs)
         return blocks
 
@@ -98,32 +154,37 @@ class _Run:
         for noisy, before, after in self._cleaned():
             yield replaced(np.zeros_like(noisy), self._channels, before - after) if self._some else before - after
 
-    def _heard(self, listener: Listener | None) -> Iterator[np.ndarray]:
+    def _heard(self) -> Iterator[np.ndarray]:
         for noisy, before, after in self._cleaned():
             if self._channels:
                 self.erasure.add(before, after)
             whole = replaced(noisy, self._channels, after) if self._some else after
-            if listener:
-                listener(self._track, noisy, whole)
+            if self.listener:
+                self.listener(self.track, noisy, whole)
             yield after if self._channels else whole
 
     def _cleaned(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Blocks that line up: as read; then the channels to clean, mixed as the output is, before and after."""
-        track, options, waiting = self._track, self._recipe.options, Queue()
+        track, waiting = self.track, Queue()
 
         def read() -> Iterator[np.ndarray]:
             for block in track.blocks():
                 waiting.push(block)
+                if self.assessor:
+                    self.assessor.add(block)
                 yield self._chosen(block)
 
         for cleaned in filter(len, self._denoised(read()) if self._channels else read()):
-            before = self._chosen(noisy := finite(waiting.pop(len(cleaned))))
-            before = before.mean(axis=1, keepdims=True) if options.mono else before
+            before = self._dry(noisy := finite(waiting.pop(len(cleaned))))
             yield noisy, before, with_stretches(before, cleaned, self.length, track.rate, self._recipe.keep)
             self.length += len(cleaned)
 
     def _denoised(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        track, options = self._track, self._recipe.options
+        track, options = self.track, self._recipe.options
+        blocks = declipped(blocks, track.rate) if options.declip else blocks
+        if self.is_clean:
+            yield from (self._mixed(finite(block)) for block in blocks)
+            return
         if stretch := self._recipe.noise_from:
             chosen = replace(track, channels=len(self._channels), blocks=lambda: map(self._chosen, track.blocks()))
             options = replace(options, noise=(*options.noise, learn_stretch(chosen, *stretch, options.method)))
@@ -131,16 +192,22 @@ class _Run:
         yield from map(cleaner.process, blocks)
         yield cleaner.finish()
 
+    def _dry(self, block: np.ndarray) -> np.ndarray:
+        return self._mixed(self._chosen(block))
+
+    def _mixed(self, block: np.ndarray) -> np.ndarray:
+        return block.mean(axis=1, keepdims=True) if self._recipe.options.mono else block
+
     def _chosen(self, block: np.ndarray) -> np.ndarray:
         return block[:, self._channels] if self._some else block
 
     def _resampled(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        if self._recipe.rate in (None, self._track.rate):
+        if self._recipe.rate in (None, self.track.rate):
             yield from blocks
             return
         stream = None
         for block in blocks:
-            stream = stream or soxr.ResampleStream(self._track.rate, self._recipe.rate, block.shape[1])
+            stream = stream or soxr.ResampleStream(self.track.rate, self._recipe.rate, block.shape[1])
             yield stream.resample_chunk(np.ascontiguousarray(block))
         if stream:
             yield stream.resample_chunk(np.empty((0, block.shape[1]), np.float32), last=True)

@@ -78,7 +78,14 @@ def enhance_file(
 
 
 def write_draft(
-    task: Task, recipe: Recipe, *, recorded: bool, overwrite: bool, threads: int, listener: Listener | None = None
+    task: Task,
+    recipe: Recipe,
+    *,
+    recorded: bool,
+    overwrite: bool,
+    threads: int,
+    assess: bool = False,
+    listener: Listener | None = None,
 ) -> Draft:
     """The work of one task, wherever it runs."""
     source = task.source
@@ -88,7 +95,9 @@ def write_draft(
                 removed_into(source, rest, task.removed.suffix, recipe, threads=threads)
         if task.copy:
             shutil.copyfile(source, draft)
-            facts = Facts()
+            facts = Facts(copied=True)
         else:
-            facts = clean_into(source, draft, task.target.suffix, recipe, threads=threads, listener=listener)
+            facts = clean_into(
+                source, draft, task.target.suffix, recipe, threads=threads, assess=assess, listener=listener
+            )
         return Draft(draft, [fingerprint(source), fingerprint(draft)] if recorded else [], facts)

@@ -24,6 +24,7 @@ class Recipe:
     keep_channels: Sequence[int] = ()
     rate: int | None = None
     bitrate: float | None = None
+    skip_clean: bool = False
 
     def __post_init__(self) -> None:
         try:
