@@ -88,7 +88,7 @@ def test_options_reach_the_method(cli, tmp_path):
         ("enhance a.wav --noise-from 5", "START-END"),
         ("enhance a.wav -o a.wav/b.wav", "a.wav"),
         ("enhance a.wav -o /dev/null --overwrite", "not a regular file"),
-        ("enhance a.wav n.wav --report r.html", "one file"),
+        ("enhance a.wav n.wav --removed r.wav", "one file"),
         ("enhance", "INPUTS"),
         ("learn voice a.wav -o v.profile", "at least 5 s"),
         ("learn noise a.wav -o a.wav --overwrite", "is an input"),

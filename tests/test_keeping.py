@@ -3,9 +3,11 @@
 import json
 import math
 import re
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
+import pyloudnorm
 import pytest
 import soundfile
 import soxr
@@ -130,3 +132,58 @@ def test_bad_options_get_one_line(cli, tmp_path, words, cause):
     write(tmp_path / "a.wav", noisy())
     status, _, err = cli("enhance", "a.wav", *words.split())
     assert (status > 0, err.count("\n"), cause in err, names(tmp_path)) == (True, 1, True, ["a.wav"])
+
+
+def test_a_finished_file_is_the_finished_array_beside_a_kept_channel(tmp_path):
+    x = read(source := write(tmp_path / "a.wav", np.c_[timecode(96000), (4 * noisy(16000, 6)).clip(-0.5, 0.5)]))
+    options = {"declip": True, "even": True, "loudness": -20}
+    y = read(voxsift.enhance_file(source, keep_channels=[0], **options))
+    assert np.array_equal(y[:, 0], x[:, 0])
+    assert error_db(y[:, 1], voxsift.enhance(x[:, 1], 16000, **options)) < -60
+
+
+@pytest.mark.parametrize("words", ["-o b.wav --rate 8000", "-o b.ogg --keep 0-1", "-o b.flac --mono"])
+def test_the_loudness_and_the_peak_hold_in_the_output(cli, tmp_path, words):
+    write(tmp_path / "a.wav", noisy(16000, 6, 2) / 10)
+    assert cli("enhance", "a.wav", "--loudness", "-16", *words.split())[0] == 0
+    y, rate = soundfile.read(words.split()[1])
+    assert abs(pyloudnorm.Meter(rate).integrated_loudness(y) + 16) < 0.5
+    assert np.abs(soxr.resample(y, 1, 4)).max() < 10 ** (-1 / 20)
+
+
+def test_finishing_takes_flat_memory(tmp_path):
+    peaks = []
+    for repeats in (1, 25, 100):
+        source = write(tmp_path / "a.wav", np.tile(noisy(8000, 2, 2), (repeats, 1)), 8000)
+        tracemalloc.start()
+        voxsift.enhance_file(source, overwrite=True, declip=True, even=True, loudness=-16, keep_channels=[1])
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < 1.2 * peaks[1]
+
+
+@pytest.mark.parametrize("length", [0, 1, 100])
+def test_every_option_takes_the_shortest_files(cli, tmp_path, length):
+    write(tmp_path / "a.wav", noisy(16000, 2, 2)[:length])
+    words = "--declip --even --loudness -16 --rate 32000 --keep 0-1 --keep-channel 1 --skip-clean --report r.html"
+    assert cli("enhance", "a.wav", *words.split())[0] == 0
+    assert (read("a.clean.wav").shape, Path("r.html").exists()) == ((2 * length, 2), True)
+
+
+def test_clean_files_are_copied_and_each_line_has_the_assessment(cli, tmp_path, corpus):
+    speech = np.concatenate([read(path) for path in sorted((corpus / "dev/arctic/test").rglob("*.flac"))[:2]])
+    sources = [write(tmp_path / "in/clean.flac", speech), write(tmp_path / "in/noisy.flac", noisy())]
+    original = sources[0].read_bytes()
+
+    def run(words):
+        return list(map(json.loads, cli("enhance", "in", "--json", "--jobs", "1", *words.split())[1].splitlines()))
+
+    for words, status in {"-o all": "done", "-o out --skip-clean --report r.html": "copied"}.items():
+        rows = run(words)
+        assert [row["status"] for row in rows] == [status, "done"]
+        assert all(r.items() > vars(voxsift.assess(read(s), 16000)).items() for r, s in zip(rows, sources, strict=True))
+    assert (Path("out/clean.flac").read_bytes(), "noisy.flac" in Path("r.html").read_text()) == (original, True)
+    run("-o wav --skip-clean --format wav")
+    assert np.array_equal(read("wav/clean.wav"), read(sources[0]))
+    assert [row["status"] for row in run("--in-place --skip-clean")] == ["skipped", "done"]
+    assert (sources[0].read_bytes(), names(tmp_path / "in")) == (original, ["clean.flac", "noisy.flac"])

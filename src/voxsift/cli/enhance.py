@@ -6,7 +6,7 @@ import shutil
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -38,6 +38,7 @@ def enhance(
     report: Path | None = None,
     overwrite: bool = False,
     in_place: bool = False,
+    skip_clean: bool = False,
     copy_others: bool = False,
     jobs: PositiveInt | None = None,
     scheduler: str | None = None,
@@ -56,9 +57,10 @@ def enhance(
         keep_channel: Leave this channel as it is; the first is 1. May be repeated.
         noise_from: Learn the noise from this stretch of each input, such as 0:00-0:08.
         removed: Also write what was taken out, to this file.
-        report: Also write a web page to see and hear the result.
+        report: Also write a web page to see and hear the result. For many files, a table.
         overwrite: Replace outputs that exist, and clean in place what was cleaned before.
         in_place: Replace the inputs, unless something of them would be lost.
+        skip_clean: Copy recordings that are clean already, byte for byte.
         copy_others: Also copy a folder's other files, such as transcripts.
         jobs: How many cores to use. By default all.
         scheduler: Run on the Dask cluster at this address. It must share this machine's files.
@@ -66,6 +68,7 @@ def enhance(
     """
     from voxsift.atomic import atomic_path
     from voxsift.cli.progress import watching
+    from voxsift.evaluation.overview import write_overview
     from voxsift.evaluation.report import Report
     from voxsift.jobs.batch import run
     from voxsift.jobs.plan import check_outputs, plan
@@ -75,8 +78,8 @@ def enhance(
     suffix = suffix and f".{suffix.lstrip('.')}"
     extra = [path for path in (removed, report) if path]
     piped, single = "-" in inputs or output == "-", len(inputs) == 1 and not Path(inputs[0]).is_dir()
-    if (extra or piped) and (not single or scheduler):
-        raise VoxsiftError("-, --removed and --report are for one file, cleaned on this machine")
+    if (removed or piped) and (not single or scheduler):
+        raise VoxsiftError("- and --removed are for one file, cleaned on this machine")
     output = output or ("-" if piped else None)
     if output == "-" and (as_json or in_place or sys.stdout.isatty()):
         raise VoxsiftError("audio on standard output needs a pipe or a file there, and no --json or --in-place")
@@ -89,44 +92,53 @@ def enhance(
             job.tasks[0] = job.tasks[0]._replace(removed=removed)
         sample = _stretch(noise_from, "--noise-from") if noise_from else None
         kept = [_stretch(text, "--keep") for text in keep]
-        recipe = Recipe(cleaning.options(), sample, kept, [number - 1 for number in keep_channel], rate, bitrate)
-        page = Report(Path(inputs[0]).name, recipe.options.method.name) if report else None
+        channels = [number - 1 for number in keep_channel]
+        recipe = Recipe(cleaning.options(), sample, kept, channels, rate, bitrate, skip_clean)
+        page = Report(Path(inputs[0]).name, recipe.options.method.name) if report and single and not scheduler else None
         with watching(job.tasks, page.listen if page else None) as (listener, follow):
             outcomes = run(
-                job, recipe, jobs=jobs or cores(), overwrite=overwrite, scheduler=scheduler, listener=listener
+                job,
+                recipe,
+                jobs=jobs or cores(),
+                overwrite=overwrite,
+                scheduler=scheduler,
+                assess=as_json or bool(report),
+                listener=listener,
             )
+            counts: Counter[str] = Counter()
+            rows = []
             with closing(outcomes):
-                counts = _tell(follow(outcomes), as_json, single=single and output != "-", stdin="-" in inputs)
-        if page and report and counts["done"]:
-            with atomic_path(report, sources, overwrite=overwrite) as draft:
-                page.write(draft)
+                for outcome in follow(outcomes):
+                    _tell(outcome, as_json, named=single and output != "-", stdin="-" in inputs)
+                    counts[outcome.reason or outcome.status] += 1
+                    rows += [outcome.row()] if report else []
+        if report and not (page and (counts["failed"] or not rows[0]["verdict"])):
+            with atomic_path(report, list(filter(Path.exists, sources)), overwrite=overwrite) as draft:
+                page.write(draft, rows[0]) if page else write_overview(draft, rows)
     if not single:
         say(_summary(counts, job.passed))
     return int(counts["failed"] > 0)
 
 
-def _tell(outcomes: Iterable["Outcome"], as_json: bool, *, single: bool, stdin: bool) -> Counter[str]:
-    """Print each outcome, and count them by their status, or by the reason for a skip."""
-    counts: Counter[str] = Counter()
-    for outcome in outcomes:
-        counts[outcome.reason or outcome.status] += 1
-        source, notes = outcome.input, outcome.warnings
-        if single and outcome.reason:
-            notes = [*notes, f"skipped as {outcome.reason}"]
-        for line in [*(f"{source}: {note}" for note in notes), *filter(None, [outcome.error])]:
-            say(line.replace(str(source), "standard input") if stdin else line)
-        if as_json:
-            print(json.dumps(vars(outcome) | {"input": "-" if stdin else source}, default=str), flush=True)
-        elif single and outcome.status != "failed":
-            print(printable(outcome.output))
-    return counts
+def _tell(outcome: "Outcome", as_json: bool, *, named: bool, stdin: bool) -> None:
+    """If `named`, it is the only file, and its output's name is printed."""
+    source, notes = outcome.input, outcome.warnings
+    if named and outcome.status in ("skipped", "copied"):
+        notes = [*notes, f"{outcome.status} as {outcome.reason or 'it is clean'}"]
+    for line in [*(f"{source}: {note}" for note in notes), *filter(None, [outcome.error])]:
+        say(line.replace(str(source), "standard input") if stdin else line)
+    if as_json:
+        print(json.dumps(outcome.row() | ({"input": "-"} if stdin else {})), flush=True)
+    elif named and outcome.status != "failed":
+        print(printable(outcome.output))
 
 
 def _summary(counts: Counter[str], passed: Counter[str]) -> str:
-    from voxsift.jobs.batch import DONE_ALREADY, LOOKALIKE
+    from voxsift.jobs.batch import CLEAN, DONE_ALREADY, LOOKALIKE
 
     text = f"{counts['done']} cleaned, {counts[DONE_ALREADY]} skipped as done already, {counts['failed']} failed"
-    text += f", {counts['copied']} copied" * bool(counts["copied"])
+    for key, words in ("copied", "copied"), (CLEAN, "left as clean"):
+        text += f", {counts[key]} {words}" * bool(counts[key])
     if passed := Counter({LOOKALIKE: counts[LOOKALIKE]}) + passed:
         text += f", {passed.total()} passed over ({', '.join(f'{count} {cause}' for cause, count in passed.items())})"
     return text

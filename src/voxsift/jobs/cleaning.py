@@ -59,9 +59,13 @@ def clean_into(
     with ThreadPoolExecutor(threads) as pool:
         runs = [_Run(track, recipe, pool.map if threads > 1 else map) for track in recording.tracks]
         first, track = runs[0], recording.tracks[0]
+        if listener:  # so that it hears of a track with no samples too
+            nothing = np.empty((0, track.channels), np.float32)
+            listener(track, nothing, nothing[:, :1] if recipe.options.mono else nothing)
         if all(run.is_clean for run in runs) and _keeps_form(recording, suffix, recipe):
-            for block in map(finite, track.blocks()) if listener else ():
-                listener(track, block, block)  # type: ignore[misc]
+            if listener:
+                for block in map(finite, track.blocks()):
+                    listener(track, block, block)
             shutil.copyfile(source, draft)
             return Facts(first.assessed / track.rate, [], first.assessment, copied=True)
         if assess and not first.assessment:
