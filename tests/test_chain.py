@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 import voxsift
-from helpers import error_db, example, noisy, streamed
+from helpers import error_db, example, noisy
 from voxsift.engine import assembly, cleaner
 from voxsift.engine.options import resolve
 from voxsift.evaluation.scores import si_sdr
 from voxsift.frames.framing import Framing
 from voxsift.kernels import jit
 from voxsift.kernels.boxes import Box
-from voxsift.stages.base import Feed, Stage
+from voxsift.stages.base import CompiledStage, Feed, Stage
 from voxsift.stages.chain import Chain
 from voxsift.stages.channels import Mix
 
@@ -57,18 +57,23 @@ def test_a_chain_lines_up_second_inputs_and_adds_up_delays(seed):
     assert (chain.look_ahead, chain.out.channels) == (8, 1)
 
 
-def test_a_stream_counts_the_look_ahead_of_a_python_stage(monkeypatch):
-    x = noisy(channels=2)
-    plain = voxsift.enhance(x, 16000, latency_ms=20)
-    monkeypatch.setattr(cleaner, "assemble", lambda feed, *a, **k: [*assembly.assemble(feed, *a, **k), Hoarder(feed)])
-    stream = voxsift.Stream(16000, 2)
-    assert stream.latency == 319 + 4 * 160
-    assert error_db(streamed(stream, x, [1, 333])[stream.latency :], 2 * plain) < -100
+def test_a_stream_pauses_for_stages_in_python_and_lets_none_look_ahead(monkeypatch):
+    def assemble(feed, *arguments, **keywords):
+        stages = assembly.assemble(feed, *arguments, **keywords)
+        return [*stages, Difference(feed, stages[0]), Mix(feed)]
+
+    monkeypatch.setattr(cleaner, "assemble", assemble)
+    x, stream = noisy(channels=2), voxsift.Stream(16000, 2, mono=True)
+    y = np.concatenate([*map(stream.process, np.split(x, [1, 2, 333, 334, 9999])), stream.flush()])
+    assert error_db(y[stream.latency :], voxsift.enhance(x, 16000, latency_ms=20, mono=True)) < -100
+    monkeypatch.setattr(cleaner, "assemble", lambda feed, *_, **__: [Hoarder(feed)])
+    with pytest.raises(ValueError, match="look ahead"):
+        voxsift.Stream(16000)
 
 
 def test_the_default_stream_runs_no_stage_from_python(monkeypatch):
-    stream = voxsift.Stream(48000, 2, link_channels=True, mono=True)
-    monkeypatch.delattr(Chain, "process")
+    stream = voxsift.Stream(48000, 2)
+    monkeypatch.delattr(CompiledStage, "process")
     assert stream.process(noisy(48000, channels=2)).any()
 
 

@@ -60,7 +60,7 @@ def test_links_lead_somewhere_and_tables_are_filled(page):
 def test_imports_point_one_way():
     table = re.findall(r"(?m)^\| ((?:`[a-z]+`(?:, )?)+) \| [^|]+ \|$", (ROOT / "docs/architecture.md").read_text())
     order = re.findall(r"\w+", " ".join(table))
-    assert len(order) == 11
+    assert set(order) == {path.parent.name for path in (ROOT / "src/voxsift").glob("*/__init__.py")}
     for position, folder in enumerate(order):
         for path in (ROOT / "src/voxsift" / folder).rglob("*.py"):
             assert not set(re.findall(r"from voxsift\.(\w+)", path.read_text())) & set(order[position + 1 :]), path

@@ -30,3 +30,20 @@ def test_analysis_equals_a_plain_short_time_transform():
 
 def test_the_second_paper_analyses_with_a_periodic_hann_window():
     np.testing.assert_allclose(Framing(16000, 512, 256, 1).analysis_window, np.hanning(513)[:-1], atol=1e-7)
+
+
+@pytest.mark.parametrize("hop", [8, 160])
+def test_an_offset_is_removed_from_the_start_but_not_from_silence(hop):
+    x = np.random.default_rng(0).normal(0, 0.1, 16000) * (np.arange(16000) // 2000 != 4)
+    plain, shifted = (spectrogram(x + dc * (x != 0), Framing(16000, 512, hop, remove_dc=True)) for dc in (0, 5))
+    assert not shifted[8600 // hop : 9900 // hop].any()
+    np.testing.assert_allclose(shifted[: 8000 // hop], plain[: 8000 // hop], atol=1e-3)
+    untouched = spectrogram(x, Framing(16000, 512, hop))
+    np.testing.assert_allclose(plain[1600 // hop :, 3:], untouched[1600 // hop :, 3:], atol=0.2)
+
+
+def test_a_loud_onset_is_not_taken_for_stray_samples():
+    random, framing = np.random.default_rng(0), Framing(16000, 320, 160)
+    x = np.r_[random.normal(0, 1e-6, 1590), random.normal(0, 1, 1610)].astype(np.float32)
+    y = Synthesiser(framing, 1).process(*Analyser(framing, 1).process(x[:, None]), 0.0)[:, 0]
+    np.testing.assert_allclose(y, x[: len(y)], atol=2e-5)

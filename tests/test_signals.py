@@ -45,6 +45,24 @@ def test_a_bad_sample_counts_as_zero(method, bad):
 
 
 @each_method
+@pytest.mark.parametrize("latency_ms", [None, 20])
+@pytest.mark.parametrize(("at", "count", "size"), [(0, 1, 1e9), (7999, 1, -1e9), (12345, 3, 1e4)])
+def test_a_huge_sample_is_forgotten_within_a_second(method, latency_ms, at, count, size):
+    x = noisy(16000, 3).copy()
+    usual = voxsift.enhance(x, 16000, method=method, latency_ms=latency_ms)
+    x[at : at + count] = size
+    y = voxsift.enhance(x, 16000, method=method, latency_ms=latency_ms)
+    assert np.abs(y).max() < 2 * np.abs(usual).max()
+    assert error_db(y[at + 16000 :], usual[at + 16000 :]) < -30
+
+
+def test_a_burst_of_huge_samples_leaves_no_offset_behind():
+    x = noisy(16000, 3).copy()
+    x[12345:12400] = 1e9
+    assert voxsift.enhance(x, 16000)[20000:].std() < x[20000:].std()
+
+
+@each_method
 @each_form
 @pytest.mark.parametrize("rate", [16000, 44100])
 def test_level_does_not_matter(method, latency_ms, rate):
@@ -154,7 +172,7 @@ def test_the_first_papers_gain_is_its_wiener_filter():
         (np.zeros(10), 16000, {"latency_ms": 1}, "2 ms or more"),
         (np.zeros(10), 16000, {"max_reduction_db": -3}, "0 dB or more"),
         (np.zeros(10), 16000, {"max_reduction_db": np.nan}, "0 dB or more"),
-        (np.zeros(10), 16000, {"preset": "loud"}, "listen or asr"),
+        (np.zeros(10), 16000, {"preset": "loud"}, "listen, asr or podcast"),
         (np.zeros(10), 16000, {"noise": np.zeros(9)}, "learn_noise"),
         (np.zeros(10), 16000, {"method": voxsift.Parametric(speech_entries=8)}, "learn a voice profile"),
         (np.zeros(10), 16000, {"method": voxsift.Cepstral(update_speech=True), "latency_ms": 32}, "whole recordings"),

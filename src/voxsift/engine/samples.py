@@ -1,5 +1,6 @@
 """The boundary: callers' arrays become float32 (samples, channels), and go back."""
 
+from functools import cache
 from numbers import Real
 from typing import Any
 
@@ -58,22 +59,33 @@ def to_float(samples: np.ndarray) -> np.ndarray:
     if samples.dtype.kind == "f":
         with np.errstate(over="ignore", invalid="ignore"):
             return samples.astype(np.float32)
-    scale, middle = _integer_scale(samples.dtype)
-    return (samples.astype(np.float32) - np.float32(middle)) * np.float32(1 / scale)
+    step, _, middle, _, _ = _integer_range(samples.dtype)
+    converted = samples.astype(np.float32)
+    if middle is not None:
+        converted -= middle
+    converted *= step
+    return converted
 
 
 def from_float(samples: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """The inverse of `to_float`. Integers saturate."""
     if dtype.kind == "f":
         return samples.astype(dtype, copy=False)
-    scale, middle = _integer_scale(dtype)
-    scaled = np.rint(np.multiply(samples, scale, dtype=np.float32 if dtype.itemsize <= 2 else np.float64))
-    scaled += middle
-    half = 2.0 ** (8 * dtype.itemsize - 1)
-    bottom, top = middle - half, middle + half - max(1, half * 2.0**-52)  # the largest float that the type holds
+    _, scale, middle, bottom, top = _integer_range(dtype)
+    scaled = np.multiply(samples, scale, dtype=scale.dtype)
+    np.rint(scaled, scaled)
+    if middle is not None:
+        scaled += middle
     return np.minimum(np.maximum(scaled, bottom, out=scaled), top, out=scaled).astype(dtype)
 
 
-def _integer_scale(dtype: np.dtype) -> tuple[float, float]:
+@cache
+def _integer_range(dtype: np.dtype) -> tuple:
+    """One step, full scale, the middle if it is not zero, and the limits: as arrays, which NumPy takes fastest."""
     half = 2.0 ** (8 * dtype.itemsize - 1)
-    return min(half, 2.0**31), half if dtype.kind == "u" else 0.0
+    scale, middle = min(half, 2.0**31), half if dtype.kind == "u" else 0.0
+    top = middle + half - max(1, half * 2.0**-52)  # the largest float that the type holds
+    full, centre, *limits = (
+        np.array(x, "f4" if dtype.itemsize <= 2 else "f8") for x in (scale, middle, middle - half, top)
+    )
+    return np.array(1 / scale, np.float32), full, centre if middle else None, *limits

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from voxsift.engine.cleaner import Cleaner, gain_floor
-from voxsift.engine.delayed import delayed
+from voxsift.engine.delayed import Delayed
 from voxsift.engine.options import Keywords, check_reduction, resolve
 from voxsift.engine.samples import as_array, columns, from_float, to_float
 from voxsift.errors import VoxsiftError
@@ -80,6 +80,6 @@ class Stream:
     def reset(self) -> None:
         """Forget all audio so far. `max_reduction_db` and `bypass` stay as they are."""
         self._cleaner = Cleaner(self.rate, self.channels, self._options, causal=True)
-        self._run = delayed(self._cleaner)
+        self._run = Delayed(self._cleaner).process
         shape = () if self.channels == 1 else (self.channels,)
         self._layout = shape, np.dtype(np.float32)

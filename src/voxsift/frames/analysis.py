@@ -3,23 +3,25 @@
 from typing import NamedTuple
 
 import numpy as np
-from rocket_fft import r2c
 
 from voxsift.frames.framing import Framing
+from voxsift.frames.transform import forward, twiddles
 from voxsift.kernels.jit import inner, kernel
 
 # Beyond these a sample's square is denormal or overflows in float32. Such samples, and NaN, count as zero.
-_SMALLEST, _LARGEST = 1e-15, 1e12
+_SMALLEST, _LARGEST = np.float32(1e-15), np.float32(1e12)
 _DC_SECONDS = 0.5
-
-LAST_AXIS = np.array([2], np.int64)
+_STRAYS, _STRAY_RATIO = 4, 100
 
 
 class Analysis(NamedTuple):
     window: np.ndarray
+    twiddles: np.ndarray
     dc_span: float  # in samples; 0 leaves an offset in
-    history: np.ndarray  # (channels, 2, size): as heard, and without the offset
-    dc: np.ndarray  # (channels, 3): samples seen, the offset, and the latest sample
+    heard: np.ndarray  # (channels, 2 * hop): the latest whole hop, and the next
+    frame: np.ndarray  # (channels, size): the latest, without strays or offset
+    peak: np.ndarray  # (channels,): of all hops so far
+    dc: np.ndarray  # (channels, 3): samples seen, the offset, and for how many samples that has dwarfed the signal
     filled: np.ndarray  # (1,): samples of the next hop
 
 
@@ -30,8 +32,11 @@ class Analyser:
         self._size, self._hop = framing.size, framing.hop
         self.state = Analysis(
             framing.analysis_window,
+            twiddles(framing.size),
             _DC_SECONDS * framing.rate if framing.remove_dc else 0.0,
-            np.zeros((channels, 2, framing.size), np.float32),
+            np.zeros((channels, 2 * framing.hop), np.float32),
+            np.zeros((channels, framing.size), np.float32),
+            np.zeros(channels, np.float32),
             np.zeros((channels, 3)),
             np.zeros(1, int),
         )
@@ -64,44 +69,83 @@ def analyse(
     """Take the first `length` of `samples`, (channels, samples); return how many frames they complete."""
     size, hop, window = len(a.window), dry.shape[2], a.window
     for channel in range(len(samples)):
-        seen, offset, previous = a.dc[channel, 0], a.dc[channel, 1], a.dc[channel, 2]
-        raw, centred, filled = a.history[channel, 0], a.history[channel, 1], a.filled[0]
-        done = frame = 0
+        heard, frame, filled = a.heard[channel], a.frame[channel], a.filled[0]
+        newest, later, fresh = heard[hop:], frame[hop:], frame[size - hop :]
+        done = t = 0
         while done < length:
             count = min(hop - filled, length - done)
-            source, start = samples[channel, done:], size - hop + filled
-            new_raw, new_centred = raw[start:], centred[start:]
+            source, arriving = samples[channel, done:], newest[filled:]
             for i in range(count):
                 x = source[i]
-                new_raw[i] = new_centred[i] = x if _SMALLEST < abs(x) < _LARGEST else np.float32(0)
-            if a.dc_span:
-                for i in range(count):
-                    x = new_raw[i]
-                    if x != 0 or previous != 0:  # digital silence has no offset
-                        seen = min(seen + 1, a.dc_span)
-                        step = 1 / seen
-                        offset = (1 - step) * offset + step * x
-                        new_centred[i] = x - offset
-                    previous = x
-            done += count
-            filled += count
+                arriving[i] = x if (abs(x) > _SMALLEST) & (abs(x) < _LARGEST) else np.float32(0)
+            done, filled = done + count, filled + count
             if filled == hop:
-                finished, newest, later = raw[size - 2 * hop :], raw[size - hop :], centred[hop:]
+                copy(later, frame)
+                copy(newest, fresh)
+                a.peak[channel] = _drop_strays(fresh, a.peak[channel])
+                if a.dc_span:
+                    _centre(fresh, heard[hop - 1 :], a.dc[channel], a.dc_span)
                 for i in range(size):
-                    frames[frame, channel, i] = centred[i] * window[i]
-                for i in range(hop):
-                    dry[frame, channel, i] = finished[i]
-                for i in range(hop):
-                    finished[i] = newest[i]
-                for i in range(size - hop):
-                    centred[i] = later[i]
-                frame += 1
-                filled = 0
-        a.dc[channel, 0], a.dc[channel, 1], a.dc[channel, 2] = seen, offset, previous
+                    frames[t, channel, i] = frame[i] * window[i]
+                copy(heard[:hop], dry[t, channel])
+                copy(newest, heard)
+                t, filled = t + 1, 0
     count, a.filled[0] = divmod(a.filled[0] + length, hop)
     if count:
-        r2c(frames[:count], spectra[:count], LAST_AXIS, True, 1.0, 1)
+        forward(frames[:count], a.twiddles, spectra[:count])
     return count
 
 
 _analyse = kernel(inner(analyse))
+
+
+@inner
+def copy(source: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(source)):
+        out[i] = source[i]
+
+
+@inner
+def _drop_strays(hop: np.ndarray, before: np.float32) -> np.float32:
+    """Zero a few samples that tower over the rest and over the peak `before` them; return the new peak.
+
+    Such a sample is damage, and would hold up every running level for seconds. Before any sound, the peak counts as 1.
+    """
+    while _count_above(hop, before):
+        peak = before
+        for i in range(len(hop)):
+            peak = max(peak, abs(hop[i]))
+        limit = np.float32(peak / _STRAY_RATIO)
+        if limit < (before if before else 1) or _count_above(hop, limit) > _STRAYS:
+            return peak
+        for i in range(len(hop)):
+            if abs(hop[i]) > limit:
+                hop[i] = 0
+    return before
+
+
+@inner
+def _count_above(hop: np.ndarray, limit: np.float32) -> np.float32:
+    count = np.float32(0)
+    for i in range(len(hop)):
+        count += np.float32(abs(hop[i]) > limit)
+    return count
+
+
+@inner
+def _centre(hop: np.ndarray, previous: np.ndarray, dc: np.ndarray, span: float) -> None:
+    """Subtract a running mean over `span` samples. Digital silence, a zero after a `previous` zero, has no offset."""
+    offset, count, excess = np.float32(dc[1]), np.float32(0), np.float32(0)
+    for i in range(len(hop)):
+        live = np.float32((hop[i] != 0) | (previous[i] != 0))
+        count += live
+        excess += live * (hop[i] - offset)
+    if count:
+        dc[2] = 0 if _count_above(hop, abs(offset) / np.float32(10)) else dc[2] + count
+        first = dc[0] == 0 or dc[2] > span / 10  # it starts afresh after something far louder
+        dc[0] = count if first else min(dc[0] + count, span)
+        dc[1] += excess / dc[0]
+        start = np.float32(dc[1]) if first else offset
+        slope = np.float32((dc[1] - start) / len(hop))
+        for i in range(len(hop)):
+            hop[i] -= np.float32((hop[i] != 0) | (previous[i] != 0)) * (start + slope * np.float32(np.int32(i + 1)))

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from rocket_fft import c2r
 
-from voxsift.frames.analysis import LAST_AXIS
+from voxsift.frames.analysis import copy
 from voxsift.frames.framing import Framing
+from voxsift.frames.transform import backward, twiddles
 from voxsift.kernels.jit import inner, kernel
 
 _FADE_SECONDS = 0.02
@@ -14,6 +14,7 @@ _FADE_SECONDS = 0.02
 
 class Synthesis(NamedTuple):
     window: np.ndarray
+    twiddles: np.ndarray
     fade: float  # how far the floor may move in a hop
     overlap: np.ndarray  # (channels, hop)
     floor: np.ndarray  # (1,): negative before the first frame
@@ -26,6 +27,7 @@ class Synthesiser:
         self._size, self._hop = framing.size, framing.hop
         self.state = Synthesis(
             framing.synthesis_window / np.float32(framing.size),
+            twiddles(framing.size),
             framing.hop / (_FADE_SECONDS * framing.rate),
             np.zeros((channels, framing.hop), np.float32),
             np.full(1, -1.0),
@@ -47,7 +49,7 @@ def synthesise(
     s: Synthesis, spectra: np.ndarray, dry: np.ndarray, target: float, frames: np.ndarray, out: np.ndarray, at: int
 ) -> int:
     """Write to `out`, (channels, samples), from `at` on; return where that ends."""
-    c2r(spectra, frames, LAST_AXIS, False, 1.0, 1)
+    backward(spectra, s.twiddles, frames)
     hop, window, falling = dry.shape[2], s.window, s.window[dry.shape[2] :]
     for t in range(len(frames)):
         first = s.floor[0] < 0  # it finishes the hop before the signal
@@ -57,15 +59,14 @@ def synthesise(
         for channel in range(len(out)):
             older, newer = frames[t, channel, -2 * hop :], frames[t, channel, -hop:]
             overlap, finished = s.overlap[channel], out[channel, at:]
-            for i in range(hop):
-                finished[i] = dry[t, channel, i]
+            copy(dry[t, channel], finished)
             if len(out) < dry.shape[1]:
                 for other in range(1, dry.shape[1]):
                     for i in range(hop):
                         finished[i] += (dry[t, other, i] - finished[i]) / np.float32(other + 1)
             if floor < 1 or after < 1:  # or else the input, to the last bit
                 for i in range(hop):
-                    share = start + slope * np.float32(i)
+                    share = start + slope * np.float32(np.int32(i))
                     finished[i] = share * finished[i] + (np.float32(1) - share) * (overlap[i] + older[i] * window[i])
             for i in range(hop):
                 overlap[i] = newer[i] * falling[i]
