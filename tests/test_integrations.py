@@ -1,6 +1,7 @@
 """Against the real packages, when their extras are installed."""
 
 import asyncio
+import threading
 
 import numpy as np
 import pytest
@@ -61,6 +62,128 @@ def test_pipecat_controls_and_repeated_stops():
         assert await it.filter(b"ab") == b"ab"
 
     asyncio.run(scenario(VoxsiftFilter()))
+
+
+def through_pipecat(processor, frames):
+    from pipecat.frames.frames import InputAudioRawFrame
+    from pipecat.tests.utils import run_test
+
+    down, up = asyncio.run(run_test(processor, frames_to_send=frames, start_timeout=30))
+    assert not up
+    return [frame for frame in down if isinstance(frame, InputAudioRawFrame)]
+
+
+def user_frames(user, source, rate, samples):
+    from pipecat.frames.frames import UserAudioRawFrame
+
+    channels = samples.size // len(samples)
+    frames = [UserAudioRawFrame(x.tobytes(), rate, channels, user_id=user) for x in np.split(samples, 20)]
+    for frame in frames:
+        frame.transport_source = source
+    return frames
+
+
+def test_pipecat_keeps_each_source_of_each_user_apart():
+    pytest.importorskip("pipecat")
+    from voxsift.integrations.pipecat import VoxsiftProcessor
+
+    sources = {
+        ("a", "microphone"): (16000, PCM),
+        ("b", "microphone"): (16000, 0 * PCM),
+        ("a", "screenAudio"): (16000, PCM[::-1]),
+        ("c", "microphone"): (48000, PCM.reshape(-1, 2)),
+    }
+    turns = zip(*(user_frames(*source, *sound) for source, sound in sources.items()), strict=True)
+    down = through_pipecat(VoxsiftProcessor(), [frame for turn in turns for frame in turn])
+    for source, sound in sources.items():
+        heard = b"".join(frame.audio for frame in down if (frame.user_id, frame.transport_source) == source)
+        assert heard == expected(*sound).tobytes()
+
+
+def test_pipecat_switches_reach_later_users_and_idle_users_are_forgotten(monkeypatch):
+    pytest.importorskip("pipecat")
+    from pipecat.frames.frames import FilterUpdateSettingsFrame
+    from pipecat.tests.utils import SleepFrame
+
+    from voxsift.integrations import pipecat
+
+    monkeypatch.setattr(pipecat, "_IDLE_SECONDS", 0)
+    talk = [frame for user in "aba" for frame in user_frames(user, None, 16000, PCM)]
+    frames = [FilterUpdateSettingsFrame({"max_reduction_db": 6}), SleepFrame(0.5), *talk]
+    down = through_pipecat(pipecat.VoxsiftProcessor(), frames)
+    assert b"".join(frame.audio for frame in down) == 3 * expected(16000, max_reduction_db=6).tobytes()
+
+
+@pytest.fixture
+def compiled(monkeypatch):
+    """No adapter's stream is built until this event is set, as on a cold cache."""
+    event = threading.Event()
+
+    def slow(*arguments, **options):
+        assert event.wait(20), "the event loop was blocked"
+        return Stream(*arguments, **options)
+
+    monkeypatch.setattr("voxsift.integrations.streams.Stream", slow)
+    yield event
+    event.set()
+
+
+def test_pipecat_does_not_block_the_loop_or_its_setup_while_compiling(compiled, monkeypatch, caplog):
+    pytest.importorskip("pipecat")
+    from voxsift.integrations import pipecat
+
+    async def built():
+        return pipecat.VoxsiftProcessor()
+
+    async def scenario():
+        early, patient = pipecat.VoxsiftFilter(), pipecat.VoxsiftFilter()
+        await early.start(16000)
+        assert await early.filter(PCM.tobytes()) == PCM.tobytes()
+        assert "uncleaned" in caplog.text
+        monkeypatch.setattr(pipecat, "_PATIENCE_SECONDS", 100)
+        asyncio.get_running_loop().call_later(0.05, compiled.set)
+        await patient.start(16000)
+        assert await patient.filter(PCM.tobytes()) == expected(16000).tobytes()
+
+    monkeypatch.setattr(pipecat, "_PATIENCE_SECONDS", 0.01)
+    down = through_pipecat(asyncio.run(built()), user_frames("a", None, 16000, PCM))
+    assert b"".join(frame.audio for frame in down) == PCM.tobytes()
+    asyncio.run(scenario())
+
+
+def test_livekit_does_not_block_the_loop_while_compiling(compiled):
+    rtc = pytest.importorskip("livekit.rtc")
+    from voxsift.integrations.livekit import VoxsiftProcessor
+
+    async def scenario():
+        with pytest.raises(VoxsiftError, match="latency"):
+            VoxsiftProcessor(latency_ms=0)
+        processor, frame = VoxsiftProcessor(), rtc.AudioFrame(PCM.tobytes(), 16000, 1, len(PCM))
+        processor.stream.max_reduction_db = 6
+        assert processor._process(frame).data.tobytes() == PCM.tobytes()
+        compiled.set()
+        await processor.ready()
+        assert processor._process(frame).data.tobytes() == expected(16000, max_reduction_db=6).tobytes()
+        assert processor.stream.latency == Stream(16000).latency
+
+    asyncio.run(scenario())
+
+
+def test_adapters_give_one_channel_for_mono():
+    pytest.importorskip("pipecat")
+    rtc = pytest.importorskip("livekit.rtc")
+    from voxsift.integrations import livekit, pipecat
+
+    pair = (noisy(channels=2) * 32768).astype(np.int16)
+    mono = Stream(16000, 2, mono=True).process(pair).ravel()
+    frame = livekit.VoxsiftProcessor(mono=True)._process(rtc.AudioFrame(pair.tobytes(), 16000, 2, len(pair)))
+    assert (frame.num_channels, frame.data.tobytes()) == (1, mono.tobytes())
+    down = through_pipecat(pipecat.VoxsiftProcessor(mono=True), user_frames("a", None, 16000, pair))
+    assert {(frame.num_channels, frame.num_frames) for frame in down} == {(1, len(pair) // 20)}
+    assert b"".join(frame.audio for frame in down) == mono.tobytes()
+    it = pipecat.VoxsiftFilter(2, mono=True)
+    asyncio.run(it.start(16000))
+    assert asyncio.run(it.filter(pair.tobytes())) == mono.repeat(2).tobytes()
 
 
 def test_livekit_follows_the_frames_rate_and_channels():

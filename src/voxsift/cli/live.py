@@ -18,7 +18,7 @@ def stream(
     rate: int,
     channels: int = 1,
     sample_format: Annotated[
-        Literal["u8", "s16le", "s16be", "s24le", "s32le", "f32le", "f64le"], Parameter(name="--format")
+        Literal["u8", "s16le", "s16be", "s24le", "s32le", "f32le", "f64le", "mulaw", "alaw"], Parameter(name="--format")
     ] = "s16le",
     align: bool = False,
     skip_backlog: bool = False,
@@ -29,7 +29,7 @@ def stream(
     Args:
         rate: The sample rate in Hz.
         channels: How many are interleaved.
-        sample_format: The sample type.
+        sample_format: The sample type. mulaw and alaw are the telephone's G.711.
         align: Leave out the delay's silence at the start, so that the output lines up with the input.
         skip_backlog: For a live source: drop what it queued while voxsift started, which would stay as delay.
     """

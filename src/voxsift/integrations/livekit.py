@@ -2,26 +2,28 @@
 
 from typing import Unpack
 
-import numpy as np
 from livekit import rtc
 
-from voxsift.engine.options import Keywords, resolve
-from voxsift.engine.stream import Stream
+from voxsift.engine.options import Keywords
+from voxsift.integrations.streams import Streams
 
 
 class VoxsiftProcessor(rtc.FrameProcessor[rtc.AudioFrame]):
     """Takes the options of `Stream`. Use one per track.
 
-    LiveKit answers an exception by passing the raw audio on. So the options are checked, and the kernels compiled,
-    here; and anything that still fails is kept in `error`.
+    LiveKit answers an exception by passing the raw audio on. So the options are checked here, and anything that
+    still fails is kept in `error`.
     """
 
     def __init__(self, **options: Unpack[Keywords]) -> None:
-        self._options = resolve(**options).keywords()
-        self.stream = Stream(48000, **self._options)
-        """Replaced when a frame brings another rate or channel count; its `bypass` and strength carry over."""
+        self.stream = Streams(options)
+        """Stands for the `Stream` in use. Its `bypass` and `max_reduction_db` outlast a change of rate or track."""
         self.error: Exception | None = None
         self._enabled, self._stale = True, False
+
+    async def ready(self) -> None:
+        """Return once the kernels are loaded. Frames that come sooner pass uncleaned."""
+        await self.stream.latest.ready()
 
     @property
     def enabled(self) -> bool:
@@ -37,14 +39,11 @@ class VoxsiftProcessor(rtc.FrameProcessor[rtc.AudioFrame]):
         if not length:
             return frame
         try:
-            if self._stale or (rate, channels) != (self.stream.rate, self.stream.channels):
-                stream = Stream(rate, channels, **self._options)
-                stream.bypass, stream.max_reduction_db = self.stream.bypass, self.stream.max_reduction_db
-                self.stream, self._stale = stream, False
-            cleaned = self.stream.process(
-                np.frombuffer(frame.data, np.int16, length * channels).reshape(length, channels)
-            )
-            return rtc.AudioFrame(cleaned.tobytes(), rate, channels, length, userdata=frame.userdata)
+            if self._stale or (rate, channels) != self.stream.latest.form:
+                lane, self._stale = self.stream.lane(rate, channels), False
+                lane.wait()
+            cleaned = self.stream.latest.process(frame.data[: length * channels])
+            return rtc.AudioFrame(cleaned.tobytes(), rate, cleaned.shape[1], length, userdata=frame.userdata)
         except Exception as error:
             self.error = error
             raise

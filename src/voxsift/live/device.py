@@ -1,5 +1,6 @@
 """From a microphone to an output device, through sounddevice."""
 
+import re
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -37,6 +38,37 @@ def sound_system() -> ModuleType:
     return sounddevice
 
 
+def choose(system: ModuleType, source: str | None, sink: str) -> tuple[int, int]:
+    """The numbers of the devices named, under one host API, as a duplex stream needs.
+
+    Windows lists each device under several. The default one is taken if it has both, or else the first that does.
+    """
+    devices, hosts = system.query_devices(), system.query_hostapis()
+
+    def matches(name: str | None, kind: str, host: int) -> list[dict]:
+        own = [device for device in devices if device["hostapi"] == host and device[f"max_{kind}_channels"]]
+        if not name or name.isdecimal():
+            return [d for d in own if d["index"] == (int(name) if name else hosts[host][f"default_{kind}_device"])]
+        words = re.compile(".*".join(map(re.escape, name.split())), re.IGNORECASE)
+        exact = [device for device in own if device["name"].lower() == name.lower()]
+        return exact or [device for device in own if words.search(f"{device['name']}, {hosts[host]['name']}")]
+
+    ends = (source, "input"), (sink, "output")
+    order = sorted(range(len(hosts)), key=lambda host: host != system.default.hostapi)
+    for name, kind in ends:
+        if not any(matches(name, kind, host) for host in order):
+            raise VoxsiftError(f"there is no {kind} device {name!r}; see --list" if name else "there is no microphone")
+    for host in order:
+        found = [matches(name, kind, host) for name, kind in ends]
+        if all(found):
+            for (name, kind), several in zip(ends, found, strict=True):
+                if len(several) > 1:
+                    listed = ", ".join(f"{device['index']} ({device['name']})" for device in several)
+                    raise VoxsiftError(f"{name!r} fits several {kind} devices; give one's number: {listed}")
+            return found[0][0]["index"], found[1][0]["index"]
+    raise VoxsiftError("the input and the output must be under one host API; see --list")
+
+
 class Duplex:
     """The callback of a full-duplex device, for one opening. Each block goes straight through.
 
@@ -57,10 +89,10 @@ class Duplex:
         if lateness > _STALL_SECONDS or status.input_overflow or status.output_underflow:
             meter.dropouts += 1
             self.stalled |= self._behind > (_SLACK_SECONDS if self.seconds > _SETTLING_SECONDS else _SETTLING_SECONDS)
-        played[:] = self.stream.process(heard)
+        played[:] = self.stream.process(heard).reshape(played.shape)
         share = min(1.0, duration / _METER_SECONDS)
         meter.before += share * (float(np.vdot(heard, heard)) / max(heard.size, 1) - meter.before)
-        meter.after += share * (float(np.vdot(played, played)) / max(heard.size, 1) - meter.after)
+        meter.after += share * (float(np.vdot(played, played)) / max(played.size, 1) - meter.after)
 
 
 def run(stream: Stream, source: str | None, sink: str, show: Callable[[Meter], bool]) -> None:
@@ -70,8 +102,8 @@ def run(stream: Stream, source: str | None, sink: str, show: Callable[[Meter], b
     because restarting one whose server has gone would hang.
     """
     system, meter, tries = sound_system(), Meter(), 1
-    devices = [int(name) if name and name.isdigit() else name for name in (source, sink)]
-    settings = stream.rate, (stream.latency + 1) // 2, devices, stream.channels, "float32", "low"
+    devices, channels = choose(system, source, sink), (stream.channels, stream.channels_out)
+    settings = stream.rate, (stream.latency + 1) // 2, devices, channels, "float32", "low"
     while tries:
         duplex, cause = Duplex(stream, meter), "no sound came"
         try:
