@@ -30,10 +30,12 @@ def grid(corpus: Path, *, every_hour: bool = False) -> None:
     cells = {row: [] for row in rows}
     for rate, channels in FORMS:
         with tempfile.TemporaryDirectory() as folder:
-            paths = {s: write_stretch(corpus, Path(folder, f"{s}.wav"), rate, s, channels) for s in (1, 60, 3600)}
+            paths = {}
             for job, method, door in rows:
                 hour = every_hour or (rate, channels) == (16000, 1) or (rate, channels, method) == (48000, 2, DEFAULT)
                 lengths = [1] * (job != "voice") + [60] + [3600] * hour
+                for s in set(lengths) - set(paths):
+                    paths[s] = write_stretch(corpus, Path(folder, f"{s}.wav"), rate, s, channels)
                 batches = [[s] for s in lengths] if door == "command" else [lengths]
                 found = [x for batch in batches for x in probe(job, door, method, *(paths[s] for s in batch))]
                 costs = [f"{float(f'{1000 * cpu / s:.2g}'):g}" for s, (cpu, _) in zip(lengths, found, strict=True)]

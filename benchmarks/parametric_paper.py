@@ -1,5 +1,6 @@
 """The experiments of "Online Parametric NMF for Speech Enhancement"."""
 
+from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
 
@@ -9,11 +10,15 @@ from matplotlib.figure import Figure
 import voxsift
 from benchmarks.sets import clips, listing, load, mix, read
 from benchmarks.tables import DOCS, interval, publish
-from voxsift import MmseGgp, Nonparametric, Parametric
+from voxsift import MmseGgp, Nonparametric, Parametric, Profile
+from voxsift.dsp.codebook import loud_frames
+from voxsift.dsp.nmf import train_entries
 from voxsift.evaluation.plots import plot_envelopes, save
 from voxsift.evaluation.scores import segmental_snr, si_sdr, stoi
+from voxsift.methods.papers.banded import EXPONENT
 
 RATE, NOISES, SNRS_DB, FRAMES_MS = (8000, ("babble", "restaurant", "exhibition"), (-5, 0, 5, 10), (5, 10, 25, 50))
+GENERAL_MINUTES = 150
 METHODS = {
     "ParNMF-abs": Parametric("magnitude"),
     "ParNMF-pow": Parametric("power"),
@@ -69,7 +74,7 @@ def parametric_paper(corpus: Path) -> None:
 
     rows, speech = [], clips(corpus / "dev/noizeus/clean")[:20]
     for name, method in METHODS.items():
-        voice, gains = voxsift.learn_voice(speech, RATE, method=method) if method.learns else None, []
+        voice, gains = learn("voice", speech, method) if method.learns else None, []
         for i, pair in enumerate(load(corpus, "noizeus")):
             if i % 30 >= 20:
                 noise = data.noise(method, sorted(NOISES)[i // 30], 8) if voice else None
@@ -77,6 +82,23 @@ def parametric_paper(corpus: Path) -> None:
                 gains.append(np.subtract(_scores(pair.clean, cleaned), _scores(pair.clean, pair.noisy)))
         rows.append([name, *_cells(np.array(gains))])
     publish("parametric-noizeus", ["Gain over the input", *SCORES], rows)
+
+
+def learn(kind, examples, method):
+    """A profile from all of the examples' loud frames, which are the same for both methods.
+
+    The product's learners take at most ten minutes, and give `nonparametric` an even sample of all the frames.
+    """
+    seconds = sum(map(len, examples)) / RATE
+    if isinstance(method, Parametric):
+        return Profile(kind, method.name, RATE, seconds, method.learn(kind, examples, RATE), asdict(method))
+    framing, spectra = method.framing(RATE, None), []
+    for clip in examples:
+        own = np.abs(np.fft.rfft(loud_frames(clip, framing.size) * framing.analysis_window)) ** EXPONENT[method.domain]
+        spectra.append((own / own.mean()).astype(np.float32))
+    count = method.speech_entries if kind == "voice" else method.noise_entries
+    arrays = {"entries": train_entries(np.vstack(spectra), count, "itakura-saito")[0]}
+    return Profile(kind, method.name, RATE, seconds, arrays | {"frequencies": framing.frequencies}, asdict(method))
 
 
 class Material:
@@ -92,14 +114,22 @@ class Material:
         self.voice, self.noise = cache(self._voice), cache(self._noise)
 
     def _voice(self, method, specific):
-        many = listing(self._corpus / "train/speech/librispeech")[:30]
-        examples = clips(self._corpus / "dev/grid-s1/enrol") if specific else [read(path, RATE)[0] for path in many]
-        return voxsift.learn_voice(examples, RATE, method=method)
+        if isinstance(method, Parametric) and method.domain == "power":  # one codebook serves both
+            return self.voice(replace(method, domain="magnitude"), specific)
+        return learn("voice", clips(self._corpus / "dev/grid-s1/enrol") if specific else self._general(), method)
+
+    def _general(self):
+        examples, speakers, left = [], set(), GENERAL_MINUTES * 60 * RATE
+        for path in listing(self._corpus / "train/speech/librispeech-long"):
+            examples.append(read(path, RATE)[0][:left])
+            speakers.add(path.stem.split("-")[0])
+            if not (left := left - len(examples[-1])):
+                print(f"general speech: {GENERAL_MINUTES} minutes of {len(speakers)} speakers", flush=True)
+                return examples
+        raise SystemExit(f"train/speech/librispeech-long holds less than {GENERAL_MINUTES} minutes")
 
     def _noise(self, method, name, entries):
-        return voxsift.learn_noise(
-            self._noises[name][:20], RATE, method=type(method)(**vars(method) | {"noise_entries": entries})
-        )
+        return learn("noise", self._noises[name][:20], replace(method, noise_entries=entries))
 
     def scores(self, method, specific, snrs):
         """(noises, SNRs, sentences, scores)."""

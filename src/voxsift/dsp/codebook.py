@@ -6,6 +6,7 @@ import numpy as np
 
 from voxsift.dsp.lpc import from_lsf, lpc, to_lsf
 from voxsift.errors import VoxsiftError
+from voxsift.frames.cutting import cut
 
 
 def lloyd(vectors: np.ndarray, size: int, *, iterations: int = 20) -> tuple[np.ndarray, np.ndarray]:
@@ -32,21 +33,22 @@ def lloyd(vectors: np.ndarray, size: int, *, iterations: int = 20) -> tuple[np.n
     return centres, nearest
 
 
-def ar_codebook(clips: Sequence[np.ndarray], *, frame: int, order: int, size: int) -> np.ndarray:
-    """AR coefficients, (size, order + 1), quantised as line spectral frequencies.
+def loud_frames(clip: np.ndarray, size: int) -> np.ndarray:
+    """Half-overlapped frames, (frames, size), without those 20 dB or more below the mean energy."""
+    frames = cut(clip, size, size // 2)
+    energy = np.square(frames, dtype=np.float64) @ _hann(size) ** 2
+    return frames[energy * len(energy) > 0.01 * energy.sum()]
 
-    Frames are `frame` samples long, Hann-windowed and half overlapped. Those 20 dB or more below their
-    clip's mean energy are left out.
-    """
+
+def ar_codebook(clips: Sequence[np.ndarray], *, frame: int, order: int, size: int) -> np.ndarray:
+    """AR coefficients, (size, order + 1), of the windowed `loud_frames`, quantised as line spectral frequencies."""
     if frame <= order:
         raise VoxsiftError(f"frames of {frame} samples are too short for an AR order of {order}")
-    window = np.hanning(frame + 1)[:-1]
-    lsf = []
-    for clip in clips:
-        if len(clip) >= frame:
-            frames = np.lib.stride_tricks.sliding_window_view(clip, frame)[:: frame // 2] * window
-            energy = np.sum(frames**2, axis=1)
-            lsf.append(to_lsf(lpc(frames[energy > 0.01 * energy.mean()], order)))
-    if not sum(map(len, lsf)):
+    lsf = np.vstack([to_lsf(lpc(loud_frames(clip, frame) * _hann(frame), order)) for clip in clips])
+    if not len(lsf):
         raise VoxsiftError(f"the examples hold no whole frame of {frame} samples")
-    return from_lsf(lloyd(np.vstack(lsf), size)[0])
+    return from_lsf(lloyd(lsf, size)[0])
+
+
+def _hann(size: int) -> np.ndarray:
+    return np.hanning(size + 1)[:-1]

@@ -2,13 +2,15 @@
 
 import numpy as np
 
+from voxsift.frames.cutting import cut
+
 
 def pitch_track(clip: np.ndarray, rate: int, lowest: float, highest: float) -> np.ndarray:
     """The pitch in Hz of each clearly voiced frame, by the window-corrected autocorrelation."""
     size = int(3 * rate / lowest)
     if len(clip) < size:
         return np.empty(0)
-    frames = np.lib.stride_tricks.sliding_window_view(clip, size)[:: size // 2].astype(np.float64)
+    frames = cut(clip, size, size // 2).astype(np.float64)
     window = np.hanning(size)
     lags = np.arange(int(rate / highest), int(rate / lowest) + 1)
 
