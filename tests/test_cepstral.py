@@ -11,11 +11,14 @@ import voxsift
 from helpers import error_db, example
 from voxsift.dsp.mel import dct_matrix
 from voxsift.evaluation.scores import si_sdr
+from voxsift.frames.analysis import spectrogram
 from voxsift.methods.papers.cepstral import solver
 from voxsift.methods.papers.cepstral.prior import make_prior
 from voxsift.methods.papers.cepstral.solver import FAST, PAPER, TIGHT, Fit, Problem, solve, start_work
+from voxsift.store.profile import bundled
 
 K = 3
+MIXTURE = "weights", "means", "variances"
 
 
 class Tiny:
@@ -124,11 +127,86 @@ def test_the_fast_solver_ends_at_a_stationary_point():
     np.testing.assert_allclose(solve(tiny.p, fit, PAPER, 1)[0].U, fit.U, atol=1e-7)
 
 
-def test_the_bound_on_the_squared_logarithm_holds():
-    G, xi = np.meshgrid(*[np.geomspace(1e-6, 1e6, 200)] * 2)
-    p, q = 2 * np.log(xi) / xi + 1 / xi**2, np.log(xi) ** 2 - 2 * np.log(xi) - 2 / xi
-    assert (p > 0).all()
-    assert (1 / G + p * G + q - np.log(G) ** 2 >= -1e-12 * (1 / G + p * G)).all()
+@pytest.mark.parametrize("paper", [True, False])
+@pytest.mark.parametrize("scale", [1e-3, 1, 1e3])
+def test_the_bound_that_a_sweep_minimises_lies_above_the_objective(paper, scale):
+    tiny, random = Tiny(scale=scale, weight=50.0, delta=0.1, free_noise=0), np.random.default_rng(0)
+    fit, work = Fit(*map(np.copy, tiny.fit)), start_work(tiny.p, tiny.fit)
+    _sweep(tiny.p, fit, work, paper, 1.0)
+    (a, b, c), (U, H, _) = work.terms[:3], tiny.fit  # the last frame's
+    for spread in np.geomspace(0.01, 5, 200):
+        r, moved = np.exp(spread * (random.normal(size=len(a)) / 3 + random.normal())), U.copy()
+        moved[-1] *= r
+        assert tiny.J(moved, H) - tiny.J(U, H) <= U[-1] @ (a * (r - 1) - b * np.log(r) + c * (1 / r - 1)) + 1e-9
+
+
+def plain_frame(p, mixture, H, u, y, iterations):
+    """One frame's activations by the fast solver, from the bound's formulas."""
+    (w, mean, var), C, speech = mixture, p.prior.C, len(p.beyond)
+    D = H[:speech] @ p.M.T + p.beyond
+
+    def densities(u):
+        G = u[:speech] @ D + p.prior.delta
+        x = C @ np.log(G)
+        return G, x, np.log(w) - 0.5 * np.sum(np.log(2 * np.pi * var) + (x - mean) ** 2 / var, axis=1)
+
+    def J(u):
+        fit = np.sum(y * np.log(y / (u @ H)) - y + u @ H)
+        return fit - p.weight * logsumexp(densities(u)[2]) + p.sparsity * u[:speech].sum()
+
+    def sweep(u, kappa):
+        G, x, ll = densities(u)
+        slope = softmax(ll) @ ((x - mean) / var) @ C
+        curve = kappa * softmax(ll) @ (1 / var) @ (np.abs(C) * np.abs(C).sum(axis=1, keepdims=True) / 2)
+        a, b, c = H.sum(axis=1), H @ (y / (u @ H)), np.zeros(len(u))
+        a[:speech] += p.sparsity + p.weight * D @ ((curve + slope.clip(0)) / G)
+        b[:speech] += p.weight * D @ ((-slope).clip(0) / G)
+        c[:speech] += p.weight * D @ (curve / G)
+        return u * (b + np.sqrt(b**2 + 4 * a * c)) / (2 * a)
+
+    before, run, kappa = u, 0, 0.1
+    for _ in range(iterations):
+        trial = sweep(u * (u / before).clip(0.5, 2) ** (run / (run + 3)), kappa)
+        if J(trial) <= J(u):
+            before, u, run = u, trial, run + 1
+        else:
+            run, kappa = 0, min(1, 2 * kappa)
+    return u
+
+
+def plain_causal(setup, mixture, spectra):
+    """Each frame's activations and noise spectrum. The level and the free entries are leaky means."""
+    p, speech = setup.problem, len(setup.speech)
+    free = np.random.default_rng(0).uniform(0.5, 1.5, (p.free_noise, spectra.shape[1]))
+    H = np.vstack([setup.speech, free / free.sum(axis=1, keepdims=True), setup.known_noise])
+    own, keep = slice(speech, speech + len(free)), 0.99 ** (setup.step_seconds / 0.016)
+    shares = np.r_[np.full(speech, 0.5 / speech), np.full(len(H) - speech, 0.5 / (len(H) - speech))]
+    u, total, count, sums = None, 0, 0, 0
+    for spectrum in spectra:
+        if not spectrum.any():
+            yield np.zeros(len(H)), 0 * spectrum
+            continue
+        total, count = keep * total + spectrum.sum() / setup.trained_bins, keep * count + 1
+        level = total / count
+        y = spectrum / level
+        u = plain_frame(p, mixture, H, shares * y.sum() if u is None else 0.95 * u + 0.05 * shares * y.sum(), y, 10)
+        yield level * u, level * u[speech:] @ H[speech:]
+        sums = keep * sums + level * H[own] * (u[own, None] * y / (u @ H) + 1e-6 * (count == 1))
+        H[own] = sums / sums.sum(axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize("settings", [{}, {"noise_rank": 2, "sparsity": 0.2}, {"prior_weight": 0}])
+def test_the_causal_form_equals_a_plain_reference(settings):
+    method, (speech, x) = voxsift.Cepstral(**settings), example()
+    framing, arrays = method.framing(16000, None), bundled("cepstral-voice-magnitude-mfcc").arrays
+    noise = (voxsift.learn_noise(x - speech, 16000, method=method),) if "sparsity" in settings else ()
+    x = np.r_[x[:8000], np.zeros(2000, np.float32), x[8000:16000]]
+    spectra = np.abs(spectrogram(x, framing)).astype(float)
+    plain = plain_causal(method.setup(framing, None, noise), [arrays[k] for k in MIXTURE], spectra)
+    activations, noises = map(np.array, zip(*plain, strict=True))
+    parts = voxsift.decompose(x, 16000, method=method, noise=noise, latency_ms=32)
+    assert error_db(parts.activations[: len(spectra)], activations) < -50
+    assert error_db(parts.noise[: len(spectra)], noises) < -50
 
 
 def test_scaling_the_problem_scales_the_answer():

@@ -6,10 +6,18 @@ from scipy import signal
 
 import voxsift
 from benchmarks.parametric_paper import Material
-from benchmarks.sets import clips, load, mix, read
+from benchmarks.sets import Pair, clips, load, mix, read
 from helpers import ALL_METHODS
 from voxsift.evaluation.scores import si_sdr
 
+LEAST_IN_WHITE_NOISE = {
+    "guided": 8,
+    "parametric": 7,
+    "nonparametric": 1.5,
+    "mmse-ggp": 7.5,
+    "cepstral": 7,
+    "semi-supervised": 4.8,
+}
 each_delay = pytest.mark.parametrize("latency_ms", [None, 20, 5])
 
 
@@ -25,10 +33,14 @@ def gain(pairs, **options):
 
 
 @pytest.mark.parametrize("method", ALL_METHODS)
-def test_every_method_helps_in_white_noise(sentences, method):
-    white = np.random.default_rng(0).standard_normal(99999)
-    scores = [si_sdr(x, voxsift.enhance(mix(x, white, 0), 16000, method=method)) for x in sentences]
-    assert np.mean(scores) > {"cepstral": 5, "guided": 8}.get(method, 0.1)
+def test_every_method_helps_in_white_noise(corpus, sentences, method):
+    """With general models the first paper's two gain under 1 dB, so they are given the voice and the noise."""
+    white, profiles = np.random.default_rng(0).standard_normal((2, 99999)), {}
+    if "parametric" in method:
+        voice = voxsift.learn_voice(clips(corpus / "dev/arctic/enrol/slt"), 16000, method=method)
+        profiles = {"voice": voice, "noise": voxsift.learn_noise(white[1], 16000, method=method)}
+    pairs = [Pair(x, mix(x, white[0], 0), 16000, "") for x in sentences]
+    assert gain(pairs, method=method, **profiles) > LEAST_IN_WHITE_NOISE[method]
 
 
 def test_parametric_gains_6_db_with_specific_codebooks_and_beats_nonparametric(corpus):
