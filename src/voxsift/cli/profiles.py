@@ -27,13 +27,16 @@ def learn(
         output: The profile to write, such as fan.profile.
         overwrite: Replace it if it exists.
     """
-    from voxsift.engine.options import resolve_method
+    from voxsift.atomic import atomic_path
     from voxsift.jobs.plan import check_extra
     from voxsift.jobs.profiles import learn_files
+    from voxsift.methods.base import resolve_method
 
     check_extra(output, files, overwrite=overwrite)
     announce_compiling()
-    learn_files(kind, files, configured(resolve_method(method), settings)).save(output)
+    profile = learn_files(kind, files, configured(resolve_method(method), settings))
+    with atomic_path(output, files, overwrite=overwrite) as draft:
+        draft.write_bytes(profile.to_bytes())
     print(printable(output))
 
 
@@ -47,7 +50,7 @@ def inspect(profile: Path, /, *, plot: Path | None = None, overwrite: bool = Fal
     """
     import numpy as np
 
-    from voxsift.engine.options import method_of
+    from voxsift.engine.profiles import method_of
     from voxsift.jobs.plan import check_extra
     from voxsift.store.profile import Profile
 

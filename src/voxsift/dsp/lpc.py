@@ -61,4 +61,5 @@ def ar_envelopes(ar: np.ndarray, frequencies: np.ndarray, rate: float) -> np.nda
 
     Equation 15 of the parametric paper, on any grid.
     """
-    return 1 / np.abs(ar @ np.exp(-2j * np.pi * np.outer(np.arange(ar.shape[1]), frequencies / rate))) ** 2
+    response = ar @ np.exp(-2j * np.pi * np.outer(np.arange(ar.shape[1]), frequencies / rate))
+    return 1 / (np.abs(response) ** 2 + 1e-20)  # a pole may lie on the grid

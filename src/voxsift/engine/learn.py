@@ -3,16 +3,17 @@
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import soxr
 from numpy.typing import ArrayLike
 
-from voxsift.engine.options import resolve_method
-from voxsift.engine.samples import as_array, check_rate, columns, to_float
+from voxsift.engine.samples import as_array, check_channels, check_rate, columns, to_float
 from voxsift.errors import VoxsiftError
-from voxsift.methods.base import Method
+from voxsift.methods.base import Method, resolve_method
+from voxsift.store.checks import check
 from voxsift.store.profile import Kind, Profile
 
 MIN_SECONDS = {"voice": 5.0, "noise": 0.5}
@@ -68,7 +69,24 @@ def learn(kind: Kind, examples: Iterable[Example], method: str | Method | None =
     rate = max(own for _, own in kept)
     clips = [clip if own == rate else soxr.resample(clip, own, rate) for clip, own in kept]
     arrays = chosen.learn(kind, clips, rate)
-    return Profile(kind, chosen.name, rate, round(seconds, 3), arrays, asdict(chosen))
+    profile = Profile(kind, chosen.name, rate, round(seconds, 3), arrays, asdict(chosen))
+    return check(profile.portable(), f"the profile learned from this {kind}")
+
+
+def file_example(path: Path) -> Example:
+    """The first track of an audio file."""
+    from voxsift.audio.files import blaming, open_recording  # so that cleaning arrays loads no codec
+
+    with blaming(path):
+        track = open_recording(path).tracks[0]
+        check_rate(track.rate)
+        check_channels(track.channels)
+
+    def blocks() -> Iterator[np.ndarray]:
+        with blaming(path):
+            yield from track.blocks()
+
+    return Example(str(path), track.rate, blocks())
 
 
 def _examples(samples: ArrayLike | Sequence[ArrayLike], rate: int) -> Iterator[Example]:

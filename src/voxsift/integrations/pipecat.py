@@ -32,7 +32,7 @@ class VoxsiftProcessor(FrameProcessor):
         self._streams = Streams(options)
         self._lanes: dict[tuple[str | None, str | None], tuple[Lane, float]] = {}
 
-    async def setup(self, setup: FrameProcessorSetup) -> None:
+    async def setup(self, setup: FrameProcessorSetup) -> None:  # type: ignore[override]
         await super().setup(setup)
         await self._streams.latest.ready(_PATIENCE_SECONDS)
 

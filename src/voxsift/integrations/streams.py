@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from voxsift.engine.options import Keywords, check_reduction, resolve
+from voxsift.engine.profiles import method_for
 from voxsift.engine.samples import check_channels, check_rate
 from voxsift.engine.stream import Stream
 
@@ -21,8 +22,9 @@ class Streams:
     """Makes an adapter's streams, and holds their switches. Outside an event loop, it compiles at once."""
 
     def __init__(self, options: Keywords, channels: int = 1) -> None:
-        self.bypass, self.max_reduction_db = False, resolve(**options).max_reduction_db
-        self.mono = bool(options.get("mono"))
+        method = method_for(options.get("method"), options.get("voice"), options.get("noise"))
+        checked = resolve(**options | {"method": method, "voice": None, "noise": None})  # learning may compile too
+        self.bypass, self.max_reduction_db, self.mono = False, checked.max_reduction_db, checked.mono
         self.options = _in_thread(lambda: resolve(**options).keywords())
         self.latest: Lane
         self.lane(48000, channels).wait()

@@ -1,18 +1,15 @@
-"""Learning profiles from files, and taking audio wherever a profile is asked for."""
+"""Learning profiles from files and folders, and from a stretch of a recording."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from voxsift.audio.files import blaming, open_recording
-from voxsift.audio.formats import FORMATS
 from voxsift.audio.recording import Track
-from voxsift.engine.learn import Example, learn
-from voxsift.engine.options import Options, listed, resolve
-from voxsift.engine.samples import check_channels, check_rate
+from voxsift.engine.learn import Example, file_example, learn
+from voxsift.engine.options import Options, resolve
+from voxsift.engine.profiles import method_for, resolve_profiles
 from voxsift.errors import VoxsiftError
 from voxsift.jobs.folders import audio_files
 from voxsift.methods.base import Method
@@ -22,7 +19,7 @@ from voxsift.store.profile import Kind, Profile
 def learn_files(kind: Kind, paths: Iterable[Path], method: str | Method | None) -> Profile:
     """Learn from audio files, and from those in folders."""
     files = (file for path in paths for file in (audio_files(path) if path.is_dir() else [path]))
-    return learn(kind, map(_example, files), method)
+    return learn(kind, map(file_example, files), method)
 
 
 def learn_stretch(track: Track, start: float, end: float, method: Method) -> Profile:
@@ -49,29 +46,7 @@ def resolve_with_audio(
     configure: Callable[[Method], Method] = lambda method: method,
     **keywords: Any,
 ) -> Options:
-    """Like `resolve`, and a voice or a noise may also be an audio file to learn from, once `configure` has
-    adjusted the method's settings."""
-    noises = listed(noise)
-    ready = [source for source in noises if not _is_audio(source)]
-    method = configure(resolve(voice=None if _is_audio(voice) else voice, noise=ready, **keywords).method)
-    noises = [learn_files("noise", [Path(source)], method) if _is_audio(source) else source for source in noises]
-    voice = learn_files("voice", [Path(voice)], method) if _is_audio(voice) else voice
-    keywords["method"] = method
-    return resolve(voice=voice, noise=noises, **keywords)
-
-
-def _is_audio(source: object) -> bool:
-    return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in FORMATS
-
-
-def _example(path: Path) -> Example:
-    with blaming(path):
-        track = open_recording(path).tracks[0]
-        check_rate(track.rate)
-        check_channels(track.channels)
-
-    def blocks() -> Iterator[np.ndarray]:
-        with blaming(path):
-            yield from track.blocks()
-
-    return Example(str(path), track.rate, blocks())
+    """Like `resolve`, once `configure` has adjusted the method's settings."""
+    method = configure(method_for(keywords.pop("method", None), voice, noise))
+    method, voice, noise = resolve_profiles(method, voice, noise)
+    return resolve(method=method, voice=voice, noise=noise, **keywords)

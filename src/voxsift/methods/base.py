@@ -11,8 +11,11 @@ import numpy as np
 
 from voxsift.errors import VoxsiftError
 from voxsift.frames.framing import Framing
+from voxsift.methods import DEFAULT, method_class
 from voxsift.stages.base import Feed, Stage
 from voxsift.store.profile import Kind, Profile
+
+_MOST_COUNT, _MOST_STEPS, _MOST_FLOAT = 1024, 10_000, 1_000_000
 
 
 class Parts(NamedTuple):
@@ -86,7 +89,7 @@ class Method(ABC):
     may_be_zero: ClassVar[tuple[str, ...]] = ()
     """Numeric settings must be positive, except these."""
     sizes: ClassVar[tuple[str, ...]] = ()
-    """The settings that only size a profile when it is learned."""
+    """The settings that only size a profile when it is learned: a noise's if they start so, and else a voice's."""
 
     def __post_init__(self) -> None:
         hints = get_type_hints(type(self))
@@ -98,20 +101,23 @@ class Method(ABC):
                 fits, wanted = value in get_args(hint), " or ".join(map(repr, get_args(hint)))
             elif hint in (int, float):
                 zero = field.name in self.may_be_zero
-                fits = type(value) in (int, hint) and (0 < value < 1e9 or (zero and value == 0))
-                wanted = f"a {'whole ' * (hint is int)}number{', 0 or more' if zero else ' above 0'}"
+                most = _MOST_FLOAT if hint is float else _MOST_STEPS if "iterations" in field.name else _MOST_COUNT
+                fits = type(value) in (int, hint) and (0 < value <= most or (zero and value == 0))
+                least = "from 0" if zero else "from 1" if hint is int else "above 0, up"
+                wanted = f"a {'whole ' * (hint is int)}number {least} to {most}"
             else:
                 fits, wanted = isinstance(value, hint), f"a {hint.__name__}"
             if not fits:
                 raise VoxsiftError(f"the setting {field.name} of {self.name} must be {wanted}, not {value!r}")
 
-    def checked(self, profile: Profile, *, built_in: Sequence[str] = (), sizes: Sequence[str] = ()) -> Profile:
+    def checked(self, profile: Profile, *, built_in: Sequence[str] = ()) -> Profile:
         """`profile`, unless it would override a setting that acts when learning.
 
         The `built_in` settings must be the profile's own. The `sizes` may also be left at their defaults.
         """
+        sizes = [name for name in self.sizes if name.startswith("noise") == (profile.kind == "noise")]
         for name in (*built_in, *sizes):
-            ours, theirs = getattr(self, name), profile.settings[name]
+            ours, theirs = getattr(self, name), profile.settings.get(name)
             if ours != theirs and (name in built_in or ours != getattr(type(self), name)):
                 raise VoxsiftError(
                     f"{name}={ours!r} acts when learning, and the {profile.kind} model in use has {theirs!r};"
@@ -150,3 +156,8 @@ class Method(ABC):
     def envelopes(self, profile: Profile) -> tuple[np.ndarray, np.ndarray]:
         """A profile's entries for display: frequencies in Hz, (bins,), and magnitudes, (entries, bins)."""
         raise NotImplementedError
+
+
+def resolve_method(method: str | Method | None) -> Method:
+    """The settings object that `method=` stands for."""
+    return method if isinstance(method, Method) else method_class(DEFAULT if method is None else method)()

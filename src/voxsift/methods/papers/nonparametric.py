@@ -26,7 +26,5 @@ class Nonparametric(Supervised):
         return bundled(f"nonparametric-{kind}-{self.domain}")
 
     def _entries(self, profile: Profile, frequencies: np.ndarray) -> np.ndarray:
-        self.checked(
-            profile, built_in=["domain"], sizes=["speech_entries" if profile.kind == "voice" else "noise_entries"]
-        )
+        self.checked(profile, built_in=["domain"])
         return stored_entries(profile, frequencies) * len(profile.arrays["frequencies"])

@@ -21,6 +21,7 @@ class Parametric(Supervised):
     noise_order: int = 14
 
     name = "parametric"
+    sizes = (*Supervised.sizes, "speech_order", "noise_order")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -36,6 +37,5 @@ class Parametric(Supervised):
         return bundled(f"parametric-{kind}")
 
     def _entries(self, profile: Profile, frequencies: np.ndarray) -> np.ndarray:
-        part = "speech" if profile.kind == "voice" else "noise"
-        self.checked(profile, sizes=[f"{part}_entries", f"{part}_order"])
+        self.checked(profile)
         return ar_envelopes(profile.arrays["ar"], frequencies, profile.rate) ** (EXPONENT[self.domain] / 2)

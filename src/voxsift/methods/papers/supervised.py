@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -29,7 +30,7 @@ class Supervised(Method):
     noise_entries: int = 8
 
     may_be_zero = ("momentum",)
-    sizes = ("speech_entries", "noise_entries", "speech_order", "noise_order")
+    sizes: ClassVar[tuple[str, ...]] = ("speech_entries", "noise_entries")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -53,7 +53,7 @@ class SemiSupervised(Method):
 
     name = "semi-supervised"
     may_be_zero = ("sparsity", "start_iterations", "iterations", "prior_weight")
-    sizes = ("speech_entries", "noise_entries", "mel_bands", "coefficients", "components")
+    sizes: ClassVar[tuple[str, ...]] = ("speech_entries", "noise_entries")
 
     def framing(self, rate: int, latency_ms: float | None) -> Framing:
         return half_overlapped(rate, 32, latency_ms, taper=1)
@@ -74,12 +74,10 @@ class SemiSupervised(Method):
 
     def setup(self, framing: Framing, voice: Profile | None = None, noise: tuple[Profile, ...] = ()) -> Setup:
         """The profiles and the prior, on the bins of `framing`."""
-        voice = self.checked(voice or self._general(), built_in=["domain"], sizes=["speech_entries"])
+        voice = self.checked(voice or self._general(), built_in=["domain"])
         frequencies, trained = modelled_frequencies(framing, [voice, *noise]), voice.arrays["frequencies"]
         W = np.maximum(stored_entries(voice, frequencies), FLOOR)
-        known = [
-            stored_entries(self.checked(n, built_in=["domain"], sizes=["noise_entries"]), frequencies) for n in noise
-        ]
+        known = [stored_entries(self.checked(n, built_in=["domain"]), frequencies) for n in noise]
         full_M, prior, weight = self._prior(voice)
         M = np.array([np.interp(frequencies, trained, band) for band in full_M.T])
         beyond = np.maximum(voice.arrays["entries"] @ full_M - W @ M.T, 0)
@@ -127,6 +125,7 @@ class Cepstral(SemiSupervised):
     components: int = 30
 
     name = "cepstral"
+    sizes = (*SemiSupervised.sizes, "mel_bands", "coefficients", "components")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -137,7 +136,7 @@ class Cepstral(SemiSupervised):
         return bundled(f"cepstral-voice-{self.domain}-{self.features}")
 
     def _prior(self, voice: Profile) -> tuple[np.ndarray, Prior, float]:
-        self.checked(voice, built_in=["features"], sizes=["mel_bands", "coefficients", "components"])
+        self.checked(voice, built_in=["features"])
         arrays, settings = voice.arrays, voice.settings
         M, C = feature_maps(self.features, arrays["frequencies"], settings["mel_bands"], settings["coefficients"])
         return (M, make_prior(C, arrays["weights"], arrays["means"], arrays["variances"]), float(self.prior_weight))
