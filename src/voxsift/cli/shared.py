@@ -53,12 +53,12 @@ class Cleaning:
     settings: Settings = ()
 
     def options(self) -> "Options":
-        from voxsift.jobs.profiles import resolve_with_audio
+        from voxsift.engine.options import resolve
+        from voxsift.engine.profiles import method_for
 
         announce_compiling()
-        return resolve_with_audio(
-            configure=lambda method: configured(method, self.settings),
-            method=self.method,
+        return resolve(
+            method=configured(method_for(self.method, self.voice, self.noise), self.settings),
             voice=self.voice,
             noise=self.noise,
             max_reduction_db=self.max_reduction,

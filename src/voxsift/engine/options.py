@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Literal, Never, TypedDict, get_args
 
+from voxsift.engine.profiles import listed as listed
+from voxsift.engine.profiles import resolve_profiles
 from voxsift.errors import VoxsiftError
-from voxsift.methods import DEFAULT, method_class
 from voxsift.methods.base import Method
-from voxsift.store.profile import Kind, Profile
+from voxsift.store.profile import Profile
 
 MIN_LATENCY_MS = 2
 ASR_MAX_REDUCTION_DB = 12.0
@@ -87,18 +88,7 @@ def resolve(
     """Check the caller's keywords; `enhance` says what they mean."""
     if unknown:
         raise TypeError(f"unknown option {', '.join(unknown)}; the options are {', '.join(Keywords.__annotations__)}")
-    noises = tuple(_profile(source, "noise") for source in listed(noise))
-    voices = () if voice is None else (_profile(voice, "voice"),)
-    profiles = voices + noises
-    if profiles and method in (None, profiles[0].method):
-        method = method_of(profiles[0])
-    chosen = resolve_method(method)
-    for profile in profiles:
-        if profile.method != chosen.name:
-            raise VoxsiftError(
-                f"the {profile.kind} profile was learned for the method {profile.method!r},"
-                f" and {chosen.name!r} cannot use it"
-            )
+    chosen, voice, noises = resolve_profiles(method, voice, noise)
     if preset not in get_args(Preset):
         raise VoxsiftError(f"unknown preset {preset!r}; choose listen, asr or podcast")
     podcast = preset == "podcast"
@@ -112,7 +102,7 @@ def resolve(
         raise VoxsiftError(f"the latency must be {MIN_LATENCY_MS} ms or more, not {latency_ms!r}")
     return Options(
         chosen,
-        voices[0] if voices else None,
+        voice,
         noises,
         check_reduction(max_reduction_db),
         None if latency_ms is None else min(float(latency_ms), 1e6),
@@ -125,37 +115,7 @@ def resolve(
     )
 
 
-def listed(noise: object) -> list:
-    """What `noise=` was given, as a list."""
-    return [] if noise is None else list(noise) if isinstance(noise, list | tuple) else [noise]
-
-
-def resolve_method(method: str | Method | None) -> Method:
-    """The settings object that `method=` stands for."""
-    return method if isinstance(method, Method) else method_class(DEFAULT if method is None else method)()
-
-
-def method_of(profile: Profile) -> Method:
-    """The method that `profile` serves, with the settings that it was learned with, but for its own sizes."""
-    kind = method_class(profile.method)
-    try:
-        return kind(**{name: value for name, value in profile.settings.items() if name not in kind.sizes})
-    except TypeError:
-        raise VoxsiftError("the profile has a setting that this release does not know; upgrade voxsift") from None
-
-
 def check_reduction(decibels: float) -> float:
     if not (isinstance(decibels, Real) and decibels >= 0):
         raise VoxsiftError(f"the maximum reduction must be 0 dB or more, not {decibels!r}")
     return float(decibels)
-
-
-def _profile(source: object, kind: Kind) -> Profile:
-    profile = Profile.load(source) if isinstance(source, str | os.PathLike) else source
-    if not isinstance(profile, Profile):
-        raise VoxsiftError(
-            f"{kind}= takes a Profile or its path, not {type(source).__name__}; make one with learn_{kind}"
-        )
-    if profile.kind != kind:
-        raise VoxsiftError(f"a {profile.kind} profile was given as the {kind}")
-    return profile

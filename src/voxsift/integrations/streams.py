@@ -23,7 +23,7 @@ class Streams:
 
     def __init__(self, options: Keywords, channels: int = 1) -> None:
         method = method_for(options.get("method"), options.get("voice"), options.get("noise"))
-        checked = resolve(**options | {"method": method, "voice": None, "noise": None})  # learning may compile too
+        checked = resolve(**options | {"method": method, "voice": None, "noise": None}).live()  # learning may compile
         self.bypass, self.max_reduction_db, self.mono = False, checked.max_reduction_db, checked.mono
         self.options = _in_thread(lambda: resolve(**options).keywords())
         self.latest: Lane
