@@ -91,7 +91,8 @@ def virtual_microphone(start):
 
 def test_stream_between_pipes_skips_its_backlog(start, virtual_microphone, tmp_path):
     slow_start = f'export PULSE_SINK=voxsift; voxsift() {{ sleep 2; command voxsift "$@"; }}; {recipe("parec")}'
-    assert b"dropping" in start("bash", "-c", slow_start, stderr=-1).stderr.read1()
+    said = start("bash", "-c", slow_start, stderr=-1).stderr
+    assert b"dropping" in next(line for line in said if b"compiling" not in line)
     delay, left = listen(start, tmp_path)
     assert delay < 1.5
     assert left < 0.4
