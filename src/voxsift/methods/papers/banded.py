@@ -15,6 +15,7 @@ EXPONENT = {"magnitude": 1, "power": 2}
 
 _SHORTEST_STEP_SECONDS = 0.005
 _TRAINING_FRAMES = 10_000
+_TINY = np.float32(1e-37)
 
 
 def modelled_frequencies(framing: Framing, profiles: Sequence[Profile]) -> np.ndarray:
@@ -42,7 +43,7 @@ def stride_for(framing: Framing) -> int:
 
 def wiener(speech: np.ndarray, noise: np.ndarray, domain: Domain, detail: bool, **more: np.ndarray) -> Parts:
     """The filter speech / (speech + noise): equation 19 of the parametric paper."""
-    gains = speech / (speech + noise + np.float32(1e-37))
+    gains = speech / (speech + noise + _TINY)
     root = 1 / EXPONENT[domain]
     return Parts(gains, speech**root, noise**root, **more) if detail else Parts(gains)
 

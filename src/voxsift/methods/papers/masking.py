@@ -1,10 +1,11 @@
 """The stage of every method that gives each bin of one channel a real gain."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
+from voxsift.kernels.jit import kernel
 from voxsift.methods.base import Filter, MethodStage, Parts, Starter
 from voxsift.stages.base import Feed, Queue
 
@@ -29,31 +30,43 @@ class Masking(MethodStage):
         return min(1.0, float(np.max(kept / (noisy + 1e-300))))
 
     def process(self, spectra: np.ndarray, reference: np.ndarray | None = None) -> np.ndarray:
-        def answer(channel: int) -> Parts | None:
-            return self._filters[channel].process(np.ascontiguousarray(spectra[:, channel, : self.modelled]))
-
+        if len(self._filters) == 1:
+            answers = [self._answer(spectra, 0)]
+        else:
+            answers = list(self.feed.map(partial(self._answer, spectra), range(len(self._filters))))
+        if not self.look_ahead:
+            return self._masked(spectra, answers)
         self._waiting.push(spectra)
-        return self._masked(
-            [answer(0)] if self.feed.channels == 1 else self.feed.map(answer, range(self.feed.channels))
-        )
+        return self._released(answers)
 
     def finish(self) -> np.ndarray:
-        return self._masked(self.feed.map(lambda own: own.finish(), self._filters))
+        return self._released(list(self.feed.map(lambda own: own.finish(), self._filters)))
 
     def explain(self) -> dict[str, np.ndarray]:
         fields = zip(Parts._fields, *map(Parts.joined, zip(*self._answers, strict=True)), strict=True)
         return {name: np.stack(x, axis=-1) for name, *x in fields if name != "gains" and x[0] is not None}
 
-    def _masked(self, answers: Iterable[Parts | None]) -> np.ndarray:
-        ready = [parts for parts in answers if parts and len(parts.gains)]
-        if not ready:
-            return self.out.silence(0)
+    def _answer(self, spectra: np.ndarray, channel: int) -> Parts | None:
+        return self._filters[channel].process(np.ascontiguousarray(spectra[:, channel, : self.modelled]))
+
+    def _released(self, answers: list[Parts | None]) -> np.ndarray:
+        count = len(answers[0].gains) if answers[0] else 0
+        return self._masked(self._waiting.pop(count), answers) if count else self.out.silence(0)
+
+    def _masked(self, noisy: np.ndarray, answers: list) -> np.ndarray:
         if self.feed.detail:
-            self._answers.append(ready)
-        noisy = self._waiting.pop(len(ready[0].gains))
+            self._answers.append(answers)
         out = noisy.copy()
-        for channel, parts in enumerate(ready):
-            lower = out[:, channel, : self.modelled]
-            lower *= parts.gains
+        for channel, parts in enumerate(answers):
+            _scale(out, channel, parts.gains)
         self._latest = noisy, out
         return out
+
+
+@kernel
+def _scale(spectra: np.ndarray, channel: int, gains: np.ndarray) -> None:
+    """NumPy would make the gains complex first, which costs more than the rest of the stage."""
+    for t in range(len(gains)):
+        row = spectra[t, channel]
+        for k in range(gains.shape[1]):
+            row[k] = complex(row[k].real * gains[t, k], row[k].imag * gains[t, k])

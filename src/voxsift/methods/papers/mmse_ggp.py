@@ -72,7 +72,7 @@ class _Estimator(Filter):
         self._state, self._age = np.zeros((4, framing.bins), np.float32), 0
 
     def process(self, spectra: np.ndarray) -> Parts:
-        gains, noise = np.zeros((2, *spectra.shape), np.float32)
+        gains, noise = np.zeros(spectra.shape, np.float32), np.zeros(spectra.shape, np.float32)
         self._age = _estimate(spectra, *self._settings, self._state, self._age, gains, noise)
         return Parts(gains, gains * np.abs(spectra), np.sqrt(noise)) if self._detail else Parts(gains)
 

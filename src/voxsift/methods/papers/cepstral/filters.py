@@ -90,9 +90,10 @@ class CausalFilter(Filter):
 
     def process(self, spectra: np.ndarray) -> Parts:
         setup, count = self._setup, len(spectra)
-        U, noise, levels = (np.zeros((count, width), np.float32) for width in (len(self._fit.H), spectra.shape[1], 1))
+        U, noise = np.zeros((count, len(self._fit.H)), np.float32), np.zeros(spectra.shape, np.float32)
+        levels = np.zeros((count, 1), np.float32)
         _follow(spectra, *self._state, setup.trained_bins, setup.iterations, U, noise, levels)
-        return _parts(setup, self._fit._replace(U=U), noise, levels, self._detail)
+        return _parts(setup, Fit(U, self._fit.H, self._fit.D), noise, levels, self._detail)
 
 
 def _guess(setup: Setup, Y: np.ndarray) -> Fit:
@@ -107,13 +108,11 @@ def _guess(setup: Setup, Y: np.ndarray) -> Fit:
 
 def _parts(setup: Setup, fit: Fit, noise: np.ndarray, level: np.ndarray | np.float32, detail: bool) -> Parts:
     prior, speech = setup.problem.prior, fit.U[:, : len(fit.D)]
-    parts = wiener(
-        level * (speech @ fit.H[: len(fit.D)]), level * noise, setup.domain, detail, activations=level * fit.U
-    )
+    parts = wiener(level * (speech @ fit.H[: len(fit.D)]), level * noise, setup.domain, detail)
     if not detail:
         return parts
     z = np.log(speech @ fit.D + prior.delta)
-    return parts._replace(mfcc=(z @ prior.C.T if len(prior.C) else z).astype(np.float32))
+    return parts._replace(activations=level * fit.U, mfcc=(z @ prior.C.T if len(prior.C) else z).astype(np.float32))
 
 
 @kernel
