@@ -143,7 +143,7 @@ def test_a_path_that_is_neither_names_its_fault(tmp_path, cli):
         ("notes.txt", "not a voxsift profile"),
         ("broken.flac", ""),
         ("quiet.wav", "only silence"),
-        ("missing.flac", "no such file"),
+        ("missing.flac", "no such profile or audio file"),
     ]:
         with pytest.raises(VoxsiftError, match=f"^{name}: .*{cause}.*$"):
             voxsift.enhance(X, 16000, noise=name)

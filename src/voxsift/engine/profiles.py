@@ -74,7 +74,7 @@ def _open(source: object, kind: Kind) -> Profile | Path:
             f" make one with learn_{kind}"
         )
     elif not (path := Path(source)).is_file():
-        raise VoxsiftError(f"{path}: {'it is not a file' if path.exists() else 'no such file'}")
+        raise VoxsiftError(f"{path}: {'it is not a file' if path.exists() else 'no such profile or audio file'}")
     elif not looks_like_profile(path) and _is_audio(path):
         return path
     else:
