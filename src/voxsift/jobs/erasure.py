@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from voxsift.finishing.blocks import Cutter, finite
+from voxsift.finishing.blocks import Cutter
 
 _STEPS_PER_SECOND, _SLICES = 4, 25
 _GONE = 10 ** (-15 / 10)
@@ -23,11 +23,12 @@ class Erasure:
         self._powers = bytearray(), bytearray()
 
     def add(self, before: np.ndarray, after: np.ndarray) -> None:
+        """Take finite blocks that line up."""
         for block, cutter, powers in zip((before, after), self._cutters, self._powers, strict=True):
-            if steps := cutter.add(finite(block)):
-                x = np.stack([step.T for step in steps]).reshape(len(steps), -1, _SLICES, self._slice)
+            if steps := cutter.add(block):
+                x = np.array([step.T for step in steps], order="C").reshape(len(steps), -1, _SLICES, self._slice)
                 # The variance of 10 ms leaves out offsets and rumble, which nobody misses.
-                variance = np.einsum("...i,...i", x, x) / self._slice - np.square(x.mean(axis=-1))
+                variance = (np.einsum("...i,...i", x, x) - np.einsum("...i->...", x) ** 2 / self._slice) / self._slice
                 powers += np.maximum(variance, 0).mean(axis=-1, dtype=np.float32).tobytes()
 
     def warnings(self) -> list[str]:

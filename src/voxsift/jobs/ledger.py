@@ -49,7 +49,7 @@ class Ledger:
 
     def record(self, entry: Entry, *, durably: bool = False) -> None:
         flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
-        with os.fdopen(os.open(self._path, flags, 0o666), "w") as file:
+        with os.fdopen(os.open(self._path, flags, 0o666), "a") as file:
             if not file.tell():
                 self._share()
             file.write("\n" + json.dumps(entry))

@@ -2,7 +2,7 @@
 
 import os
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
 import voxsift
@@ -14,6 +14,7 @@ from voxsift.jobs.plan import Task, replaces_input
 from voxsift.jobs.recipe import Recipe
 from voxsift.store.fingerprint import fingerprint
 
+_release = cache(lambda: voxsift.__version__)
 _digests = lru_cache(maxsize=1)(Recipe.digests)
 
 
@@ -57,7 +58,7 @@ class Output:
             if stamp(self.task.source) != source:
                 raise VoxsiftError("it changed during the run, so the result was thrown away")
             if self.ledger:
-                entry = Entry(fingerprints[0], self._settings[0], fingerprints[1], voxsift.__version__)
+                entry = Entry(fingerprints[0], self._settings[0], fingerprints[1], _release())
                 ledger_at(self.ledger).record(entry, durably=self.in_place)
             commit(draft, self.path, target)
         except (VoxsiftError, OSError):
@@ -86,7 +87,7 @@ class Output:
         else:
             entries, refusal = [], f"{task.target} appeared during the run, and was left as it is"
         for entry in entries:
-            if entry.settings in self._settings and (entry.release == voxsift.__version__ or not self._overwrite):
+            if entry.settings in self._settings and (entry.release == _release() or not self._overwrite):
                 return True
         if refusal and not self._overwrite:
             raise VoxsiftError(refusal)

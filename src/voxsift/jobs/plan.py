@@ -57,12 +57,12 @@ def plan(
         raise VoxsiftError(f"{output} is a file, and the output must be a folder")
     if in_place and suffix:
         raise VoxsiftError("a file cleaned in place keeps its format")
-    if copy_others and (in_place or not any(given.is_dir() for given in inputs)):
+    if copy_others and (in_place or not any(stamp(given) and given.is_dir() for given in inputs)):
         raise VoxsiftError("--copy-others is for a folder that is cleaned into another")
 
     job = Plan()
     for given in inputs:
-        if given.is_dir():
+        if stamp(given) and given.is_dir():
             whole = given if given.name not in ("", "..") else real(given)
             if output:
                 root = output / whole.name if len(inputs) > 1 else output
