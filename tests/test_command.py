@@ -168,3 +168,10 @@ def test_json_has_a_line_for_the_file(cli, tmp_path):
         line.items()
         >= {"input": "a.wav", "output": "a.clean.wav", "status": "done", "audio_seconds": 2, "error": None}.items()
     )
+
+
+def test_a_name_outside_the_consoles_code_page_is_no_error(tmp_path):
+    write(tmp_path / "会議.wav", noisy())
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    done = subprocess.run([*COMMAND, "enhance", "会議.wav"], cwd=tmp_path, env=environment, capture_output=True)
+    assert (done.returncode, done.stdout) == (0, b"\\u4f1a\\u8b70.clean.wav\n")

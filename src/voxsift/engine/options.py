@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Literal, Never, TypedDict, get_args
 
-from voxsift.engine.profiles import listed as listed
 from voxsift.engine.profiles import resolve_profiles
 from voxsift.errors import VoxsiftError
 from voxsift.methods.base import Method

@@ -159,4 +159,6 @@ def _settled(output: Output, future: Future) -> Outcome:
         outcome.error = f"{task.source}: lost the scheduler"
     except Exception as error:  # one file, even one that kills its worker, must not end the job
         outcome.error = str(error) if isinstance(error, VoxsiftError) else f"{task.source}: {error!r}"
+        if (again := _screened(output)) and again.status == "skipped":  # another run replaced it as it was read
+            return again
     return outcome

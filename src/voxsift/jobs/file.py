@@ -9,11 +9,11 @@ from typing import NamedTuple, Unpack
 
 from voxsift.atomic import atomic_path, draft_of, real, sweep, working_in
 from voxsift.audio.files import blaming
-from voxsift.engine.options import Keywords, listed
+from voxsift.engine.options import Keywords, resolve
+from voxsift.engine.profiles import listed
 from voxsift.jobs.cleaning import Facts, Listener, clean_into, removed_into
 from voxsift.jobs.outputs import Output
 from voxsift.jobs.plan import Task, check_outputs, default_output
-from voxsift.jobs.profiles import resolve_with_audio
 from voxsift.jobs.recipe import Recipe
 from voxsift.jobs.workers import cores
 from voxsift.store.fingerprint import fingerprint
@@ -43,7 +43,7 @@ def enhance_file(
     """Clean an audio or video file of any length, and return the path of the result.
 
     The result keeps the input's format, tags and picture, and appears whole or not at all. The options are
-    those of `enhance`; here `voice` and `noise` may also be audio files to learn from.
+    those of `enhance`.
 
     Args:
         source: The file to clean.
@@ -62,7 +62,7 @@ def enhance_file(
     task = Task(source, target, removed=None if removed is None else Path(removed))
     profiles = [options.get("voice"), *listed(options.get("noise"))]
     check_outputs([task], [task.removed] if task.removed else [], profiles, overwrite=overwrite, in_place=in_place)
-    recipe = Recipe(resolve_with_audio(**options), noise_from, keep, keep_channels, rate, bitrate)
+    recipe = Recipe(resolve(**options), noise_from, keep, keep_channels, rate, bitrate)
     with blaming(source):
         output, notes = Output(task, recipe, overwrite), ["it was cleaned already, and is left as it is"]
         if not output.is_done():

@@ -1,15 +1,12 @@
 """Learning profiles from files and folders, and from a stretch of a recording."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from voxsift.audio.recording import Track
 from voxsift.engine.learn import Example, file_example, learn
-from voxsift.engine.options import Options, resolve
-from voxsift.engine.profiles import method_for, resolve_profiles
 from voxsift.errors import VoxsiftError
 from voxsift.jobs.folders import audio_files
 from voxsift.methods.base import Method
@@ -37,16 +34,3 @@ def learn_stretch(track: Track, start: float, end: float, method: Method) -> Pro
             raise VoxsiftError(f"the noise's stretch ends at {end:g} s, and the audio at {at / track.rate:.1f} s")
 
     return learn("noise", [Example("the stretch", track.rate, blocks())], method)
-
-
-def resolve_with_audio(
-    *,
-    voice: Any = None,
-    noise: Any = None,
-    configure: Callable[[Method], Method] = lambda method: method,
-    **keywords: Any,
-) -> Options:
-    """Like `resolve`, once `configure` has adjusted the method's settings."""
-    method = configure(method_for(keywords.pop("method", None), voice, noise))
-    method, voice, noise = resolve_profiles(method, voice, noise)
-    return resolve(method=method, voice=voice, noise=noise, **keywords)
