@@ -23,7 +23,7 @@ def read(data):
     layout = Layout(io.BytesIO(data))
     list(layout.parts())
     if found := layout.container.samples(layout.body):
-        assert 0 <= found[0] <= found[1] <= len(layout.body)
+        assert 0 <= found.start <= found.stated <= found.end <= len(layout.body)
     with suppress(VoxsiftError):
         chunked.check_sample_slots(layout.body)
     mp4.media_size(layout.body)

@@ -349,7 +349,7 @@ def test_the_corpus_of_odd_headers_is_read_right_or_refused(corpus, tmp_path):
         except VoxsiftError as error:
             refused[path.name] = str(error)
             continue
-        if "ulaw" in path.name or path.suffix == ".webm":
+        if "ulaw" in path.name or "rf64" in path.name or path.suffix == ".webm":
             expected = soundfile.read(path)[0]
         else:
             with warnings.catch_warnings(action="ignore"):

@@ -69,8 +69,22 @@ def test_a_length_that_is_too_short_is_read_past(tmp_path, container, subtype, f
 def test_a_wav_file_with_a_short_header_is_cleaned_in_place_and_keeps_the_chunks_at_its_end(tmp_path):
     chunk = b"iXML" + struct.pack("<I", 4) + b"<a/>"
     source = edit(write(tmp_path / "a.wav", noisy()), lambda data: data[:40] + bytes([0, 9, 0, 0]) + data[44:] + chunk)
-    assert soundfile.info(enhance_file(source, in_place=True)).frames == 32000
+    with pytest.warns(UserWarning, match=r"states 0\.07 s, but all 2\.00 s"):
+        assert soundfile.info(enhance_file(source, in_place=True)).frames == 32000
     assert source.read_bytes().endswith(chunk)
+
+
+@pytest.mark.parametrize(
+    "junk", [b"Recorded on Tuesday. " * 50, np.random.default_rng(0).bytes(1000), b"?" * 9], ids=len
+)
+def test_bytes_after_a_wav_file_are_not_taken_for_sound(tmp_path, junk):
+    target, losses, _ = rewrite(edit(write(tmp_path / "a.wav", noisy()), lambda data: data + junk))
+    assert soundfile.info(target).frames == 32000
+    assert f"{len(junk)} bytes" in losses[0]
+
+
+def test_a_transport_stream_keeps_its_name(ffmpeg):
+    assert "Télé 1".encode() in whole(ffmpeg("-i s.wav -metadata 'service_name=Télé 1' a.ts")).read_bytes()
 
 
 def test_bw64_stays_bw64_and_its_chunks_stay_where_they_were(tmp_path):
@@ -94,6 +108,8 @@ def test_bw64_stays_bw64_and_its_chunks_stay_where_they_were(tmp_path):
             "a.mov",
             "-i v.mp4 -i s.wav -c:v copy -metadata title=T -metadata location=+48.8+002.3/ -timecode 01:00:00:00",
         ),
+        ("a.webm", "-i v.mp4 -i s.wav -c:v copy -c:a libopus -f matroska"),
+        ("b.mp4", "-i v.mp4 -i s.wav -c:v copy -c:a pcm_mulaw -f mov"),
         ("a.au", "-i s.wav -metadata title=Annotation"),
         ("a.caf", "-i s.wav -c:a alac -metadata mood=calm"),
     ],
@@ -226,8 +242,9 @@ def test_every_link_of_a_chained_ogg_file_is_cleaned(tmp_path, rate):
 def test_the_bit_rate_is_measured_where_the_header_has_none_or_a_wrong_one(tmp_path, ffmpeg):
     note = encode(tmp_path / "a.opus", noisy(48000), 48000, "libopus", bit_rate=16000)
     paused = encode(tmp_path / "b.opus", np.r_[noisy(48000), np.zeros(96000)], 48000, "libopus", bit_rate=64000)
-    movie = ffmpeg("-i v.mp4 -i s.wav -b:a 64k a.wmv")
-    edit(movie, lambda data: data.replace(struct.pack("<II", 48000, 8000), struct.pack("<II", 48000, 16)))
+    movie = ffmpeg("-i v.mp4 -i s.wav -b:a 24k a.wmv")
+    edit(movie, lambda data: data.replace(struct.pack("<II", 48000, 3000), struct.pack("<II", 48000, 16)))
+    assert struct.pack("<II", 48000, 16) in movie.read_bytes()
     for source in (note, paused, movie):
         assert 0.8 < whole(source).stat().st_size / source.stat().st_size < 1.35
 
@@ -250,7 +267,7 @@ def test_a_disk_that_fills_at_the_end_is_an_error(tmp_path, name, lacking):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it counts threads as Linux lists them")
 @pytest.mark.parametrize("name", ["a.flac", "a.mp3", "a.ogg"])
-def test_no_thread_outlives_the_call(tmp_path, name):
+def test_no_thread_or_filter_graph_outlives_the_call(tmp_path, name):
     source = add_tags(make(tmp_path / name), jpeg())
     gc.collect()
     gc.disable()  # collecting would end them, and a forked child would hang there
@@ -258,6 +275,7 @@ def test_no_thread_outlives_the_call(tmp_path, name):
         threads = set(os.listdir("/proc/self/task"))  # noqa: PTH208
         whole(source)
         assert set(os.listdir("/proc/self/task")) <= threads  # noqa: PTH208
+        assert not any(isinstance(thing, av.filter.Graph) for thing in gc.get_objects())
     finally:
         gc.enable()
 

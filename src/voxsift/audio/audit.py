@@ -51,6 +51,8 @@ class Request(NamedTuple):
 def differences(source: Path, old: Contents, target: Path, new: Contents, request: Request) -> Iterator[str]:
     pairs = list(_paired(old, new, request))
     for before, after in pairs:
+        if before.kind == "data" and not before.packets:  # such as Ogg's skeleton
+            continue
         if after is None and not (request.sound_only and before.kind in ("video", "subtitle", "data")):
             cause = ": its coding is unknown" if before.kind == "audio" and not before.codec else ""
             yield f"stream {before.index} ({before.kind}) is left out{cause}"

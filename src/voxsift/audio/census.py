@@ -8,7 +8,7 @@ from typing import Any
 import av
 
 from voxsift.audio.containers import MP4, layout_of, mp4
-from voxsift.audio.decoding import is_lossless, rate_of, subtype_of
+from voxsift.audio.decoding import is_lossless, name_of, rate_of, subtype_of
 from voxsift.audio.demuxing import Source, kind_of
 from voxsift.audio.recording import Contents, Findings, Stream
 from voxsift.audio.timing import decode, prepare
@@ -40,8 +40,9 @@ def contents_of(path: Path, *, decoding: bool = False) -> Contents:
             if (index := packet.stream.index) >= len(streams) or (found := streams[index]).kind == "cover":
                 continue
             if packet.size:
-                if not found.packets and found.subtype and found.codec == "wavpack":
-                    found.subtype = subtype_of(packet.stream.codec_context, bytes(packet))
+                if not found.packets and found.rate and found.codec in ("wavpack", "mp3"):
+                    found.subtype = found.subtype and subtype_of(packet.stream.codec_context, bytes(packet))
+                    found.codec = name_of(packet.stream.codec_context, bytes(packet))
                 if found.kind == "video" and packet.pts is not None and found.packets < 32:
                     time = float(packet.pts * packet.time_base)
                     found.start = time if found.start is None else min(time, found.start)

@@ -16,7 +16,7 @@ from voxsift.errors import VoxsiftError
 def add_copy(output: OutputContainer, source: Source, old: Any, row: Format, same: bool) -> Any:
     """Add a stream that takes the packets of `old` as they are, if the format has room for it."""
     kind = kind_of(old)
-    if kind == "cover":
+    if kind == "cover" and old.codec_context:
         carried = old.container.format.name == row.demuxer and row.muxer != "matroska"  # among the tags
         if not carried and row.muxer in ("ogg", "matroska"):
             _attach_cover(output, source, old)

@@ -1,11 +1,13 @@
 """Reading compressed audio, and the sound of videos, through PyAV."""
 
+import gc
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import av
+import av.filter
 import numpy as np
 from av.container import InputContainer
 
@@ -50,10 +52,25 @@ def subtype_of(codec: Any, first: bytes = b"") -> str:
     return "PCM_32" if wide and subtype == "PCM_24" else subtype
 
 
+def name_of(codec: Any, first: bytes) -> str:
+    """MPEG streams have one name for all layers of MPEG audio, which only the `first` packet tells apart."""
+    name = codec.codec.canonical_name
+    return "mp2" if name == "mp3" and int.from_bytes(first[:2]) & 0xFFE6 == 0xFFE4 else name
+
+
 def rate_of(codec: Any) -> int:
     """Opus is always decoded at 48 kHz, but its header has the rate that was recorded."""
     recorded = int.from_bytes((codec.extradata or b"")[12:16], "little") if codec.name == "opus" else 0
     return recorded if recorded in (8000, 12000, 16000, 24000) else codec.sample_rate
+
+
+def release(owner: Any) -> None:
+    """Free the filter graph of a resampler or an encoder now. Its filters refer back to it, and PyAV has no close."""
+    for held in gc.get_referents(owner):
+        if isinstance(held, av.AudioResampler | av.filter.Graph):
+            release(held)
+        elif isinstance(owner, av.filter.Graph) and isinstance(held, dict | list):
+            held.clear()
 
 
 def _track(source: Source, container: InputContainer, stream: av.AudioStream) -> Track:
@@ -62,7 +79,7 @@ def _track(source: Source, container: InputContainer, stream: av.AudioStream) ->
         raise VoxsiftError("its audio is damaged or empty")
     in_sync = sum(kind_of(other) in ("audio", "video", "subtitle") for other in container.streams) > 1
     start, first = 0.0, b""
-    if in_sync or codec.name == "wavpack":
+    if in_sync or codec.name == "wavpack" or container.format.name.startswith("mpeg"):
         with source.open() as again:
             for packet, frames in decoded(again.demux(stream.index), again.streams[stream.index]):
                 if frames or (frames is None and packet.pts is not None):
@@ -72,7 +89,7 @@ def _track(source: Source, container: InputContainer, stream: av.AudioStream) ->
     subtype, rate = subtype_of(codec, first), rate_of(codec)
     kind = "dbl" if subtype in ("PCM_32", "DOUBLE") else "flt"
     blocks = partial(_blocks, source, stream.index, rate, codec.layout, kind, in_sync)
-    name = codec.codec.canonical_name
+    name = name_of(codec, first)
     seconds = _seconds(stream) or (container.duration / av.time_base if container.duration else None)
     return Track(rate, codec.channels, seconds, subtype, blocks, stream.index, start, name, is_lossless(codec))
 
@@ -116,19 +133,25 @@ def _pieces(
     def converted(frame: av.AudioFrame | None) -> Iterator[np.ndarray]:
         return (f.to_ndarray().reshape(-1, channels) for f in resampler.resample(frame))
 
-    for frame in frames:
-        if isinstance(frame, float):
-            gap = round(frame * rate)
-            yield from (np.zeros((min(rate, gap - at), channels), np.float32) for at in range(0, gap, rate))
-            continue
-        if form != (form := (frame.format.name, frame.layout.name, frame.sample_rate)):
-            yield from converted(None)
-            resampler = av.AudioResampler(kind, layout, rate, threads=1)
-            if frame.sample_rate != coded:
-                change = f"its sample rate changes from {coded} to {frame.sample_rate} Hz, and all is given the first"
-                source.findings.changes[change] = None
-            if (count := frame.layout.nb_channels) > channels:
-                source.findings.changes[f"some of it has {count} channels, which are mixed to {channels}"] = None
-        frame.pts = None
-        yield from converted(frame)
-    yield from converted(None)
+    try:
+        for frame in frames:
+            if isinstance(frame, float):
+                gap = round(frame * rate)
+                yield from (np.zeros((min(rate, gap - at), channels), np.float32) for at in range(0, gap, rate))
+                continue
+            if form != (form := (frame.format.name, frame.layout.name, frame.sample_rate)):
+                yield from converted(None)
+                release(resampler)
+                resampler = av.AudioResampler(kind, layout, rate, threads=1)
+                if frame.sample_rate != coded:
+                    change = (
+                        f"its sample rate changes from {coded} to {frame.sample_rate} Hz, and all is given the first"
+                    )
+                    source.findings.changes[change] = None
+                if (count := frame.layout.nb_channels) > channels:
+                    source.findings.changes[f"some of it has {count} channels, which are mixed to {channels}"] = None
+            frame.pts = None
+            yield from converted(frame)
+        yield from converted(None)
+    finally:
+        release(resampler)

@@ -44,7 +44,7 @@ class Source:
             self.start, self.end = layout.body.start, layout.body.start + len(layout.body)
             self.chained, self.tagged = layout.container is OGG, bool(layout.after)
             found = layout.container.samples(layout.body)
-        self.options = {"ignore_length": "1"} if found and found[2] else {}
+        self.options = {"ignore_length": "1"} if found and found.stated < found.end else {}
 
     def open(self, span: tuple[int, int] | None = None, **options: str) -> InputContainer:
         return open_container(self.path, span, **self.options, **options)

@@ -14,8 +14,9 @@ from av.container import OutputContainer
 
 from voxsift.audio.codecs import Coding, choose
 from voxsift.audio.containers import layout_of
-from voxsift.audio.containers.packed import is_m2ts
+from voxsift.audio.containers.packed import is_m2ts, service
 from voxsift.audio.copying import add_copy, copied_packets, copy_description
+from voxsift.audio.decoding import release
 from voxsift.audio.demuxing import RAW_TAGS, Source, open_container
 from voxsift.audio.formats import Target
 from voxsift.audio.recording import Contents, Recording, Track
@@ -39,6 +40,9 @@ def write(like: Recording, contents: Contents, signals: Sequence[Iterable[np.nda
         url = f"file:{target.path.absolute()}"
         output = stack.enter_context(av.open(url, "w", row.muxer, container_options=options, metadata_errors=RAW_TAGS))
         output.metadata.update(container.metadata if container and same else like.tags)
+        if same and row.muxer == "mpegts":
+            with layout_of(like.path) as layout:
+                output.metadata.update({name: text.decode(errors=RAW_TAGS) for name, text in service(layout.body)})
         if container and row.holds != "audio" and (chapters := container.chapters()):
             output.set_chapters(chapters)
         tracks = {track.stream: (track, signal) for track, signal in zip(like.tracks, signals, strict=False)}
@@ -87,7 +91,10 @@ def _encode(
     output: OutputContainer, track: Track, signal: Iterable[np.ndarray], coding: Coding, target: Target
 ) -> tuple[Any, Iterator[av.Packet]]:
     """Add a stream for `signal`; return it and its packets."""
-    stream: Any = output.add_stream(coding.name, coding.rate, layout=coding.layout, format=coding.format)
+    try:
+        stream: Any = output.add_stream(coding.name, coding.rate, layout=coding.layout, format=coding.format)
+    except ValueError as error:
+        raise VoxsiftError(str(error)) from None
     encoder = stream.codec_context
     encoder.thread_count, encoder.bit_rate = 1, coding.bit_rate or 0
     fill = _LEAD_IN_FILL.get(coding.name, 0) if target.same and target.row.muxer in _UNTIMED else 0
@@ -112,6 +119,7 @@ def _encode(
             at += len(block)
             yield from stream.encode(frame)
         yield from stream.encode(None)
+        release(encoder)
 
     return stream, packets()
 

@@ -17,6 +17,7 @@ from voxsift.audio.formats import FORMATS, Format, Target, suffixes_of, written_
 from voxsift.audio.recording import Contents, Recording, Track
 from voxsift.errors import VoxsiftError
 
+_WEBM = "vp8", "vp9", "av1", "opus", "vorbis", "webvtt"
 _FULL_SCALE = 1 + 2**-15
 _HIGHEST_KBPS = 6144
 _LAST_FRAME = 1024  # samples that a lossy codec may drop at the end
@@ -83,12 +84,18 @@ def write_like(
     """
     if bitrate is not None and not 1 <= bitrate <= _HIGHEST_KBPS:
         raise VoxsiftError(f"the bit rate must be from 1 to {_HIGHEST_KBPS} kb/s, not {bitrate}")
+    old = _contents(like)
     row, same = _format(like, suffix.lower())
+    if (
+        row.muxer == "webm"
+        and suffix.lower() in ("", like.path.suffix.lower())
+        and not all(s.codec in _WEBM for s in old.streams)
+    ):
+        row = row._replace(muxer="matroska")  # browsers record H.264 and PCM under WebM's name
     target = Target(path, row, same, rate, None if bitrate is None else round(1000 * bitrate))
     tracks = [replace(t, rate=rate or t.rate, channels=channels or t.channels) for t in like.tracks]
     tracks = tracks if row.holds in ("tracks", "video") else tracks[:1]
     meters = [_Meter(signal) for signal in signals[: len(tracks)]]
-    old = _contents(like)
     _write(replace(like, tracks=tracks), old, meters, target)
     asked = [
         Signal(track.stream or 0, track.rate, track.channels, meter.length / track.rate, track.start)
@@ -98,7 +105,7 @@ def write_like(
     request = Request(asked, same, sound_only=row.holds != "video")
     losses = [*like.losses, *differences(like.path, old, path, new, request)]
     sounds = [stream for stream in new.streams if stream.kind == "audio"]
-    notes = []
+    notes = [*like.findings.notes]
     if clipped := sum(meter.over for meter, sound in zip(meters, sounds, strict=True) if sound.integer):
         peak = 20 * np.log10(max(meter.peak for meter in meters))
         notes.append(f"{clipped} samples were clipped, the highest by {peak:.1f} dB")
@@ -143,6 +150,10 @@ def _format(like: Recording, suffix: str) -> tuple[Format, bool]:
     if row.muxer is None and like.tracks[0].stream is not None:
         raise VoxsiftError(f"{suffix} can be written only from WAV or AIFF")
     same = suffix in own and (named not in own or FORMATS[named].muxer == row.muxer != "ogg" or named == suffix)
+    if unchanged and like.tracks[0].codec in ("mp2", "mp3") and like.container == "mp3":
+        row = FORMATS[f".{like.tracks[0].codec}"]
+    if unchanged and like.tags.get("major_brand") == "qt  ":
+        row = FORMATS[".mov"]
     # Content decides: a file that is called .m4a, .mka or .ogg may have a picture, and keeps it.
     filmable = any(other.muxer == row.muxer and other.holds == "video" for other in FORMATS.values())
     return row._replace(holds="video") if unchanged and same and filmable else row, same

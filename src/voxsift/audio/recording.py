@@ -38,6 +38,7 @@ class Findings:
 
     damage: dict[str, None] = field(default_factory=dict)
     changes: dict[str, None] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
     def narrowed(self, block: np.ndarray) -> np.ndarray:
         """`block` as float32."""

@@ -36,7 +36,7 @@ def probe(path: Path) -> Recording | None:
         chunked.check_sample_slots(body)
         if not (found := layout.container.samples(body)):
             return None
-        start, end, stale = found
+        start, end, stated = found
         # libsndfile knows BW64 only by its older name, and no tag before a header.
         odd = body.start > 0 or body[:4] == b"BW64"
         header = io.BytesIO(body[:4].replace(b"BW64", b"RF64") + body[4 : min(start, STEP) + 4096]) if odd else None
@@ -54,10 +54,8 @@ def probe(path: Path) -> Recording | None:
         )
         container, endian = sound.format, sound.endian
     width = _WIDTHS.get(subtype, 0) * channels
-    if not suffixes_of(container) or subtype.startswith("MPEG") or ((odd or stale) and not width):
+    if not suffixes_of(container) or subtype.startswith("MPEG") or ((odd or stated < end) and not width):
         return None
-    bare = odd or stale or (width and abs(frames * width - (end - start)) > width + 8)
-    frames = (end - start) // width if bare else frames
     findings, dtype = Findings(), "float64" if BITS.get(subtype, 0) >= 32 and subtype != "FLOAT" else "float32"
 
     def blocks() -> Iterator[np.ndarray]:
@@ -65,21 +63,36 @@ def probe(path: Path) -> Recording | None:
             while len(block := file.read(BLOCK // channels, dtype, always_2d=True)):
                 yield findings.narrowed(block)
 
-    def bare_blocks() -> Iterator[np.ndarray]:
-        """Reads the samples where they are, whatever the header says."""
+    def bare(first: int, last: int) -> Iterator[np.ndarray]:
+        """Reads these frames where they are, whatever the header says."""
         order = endian if endian != "FILE" else "BIG" if container in ("AIFF", "AU", "CAF") else "LITTLE"
         coding = {"samplerate": rate, "channels": channels, "subtype": subtype, "endian": order, "format": "RAW"}
         with path.open("rb") as file:
-            file.seek(body.start + start)
-            for at in range(0, frames, BLOCK // channels):
-                count = min(BLOCK // channels, frames - at)
+            file.seek(body.start + start + first * width)
+            for at in range(first, last, BLOCK // channels):
+                count = min(BLOCK // channels, last - at)
                 block = soundfile.read(io.BytesIO(file.read(count * width)), dtype=dtype, always_2d=True, **coding)[0]
                 if len(block) < count:
                     raise VoxsiftError("it could not be read to its end")
-                yield findings.narrowed(block)
+                yield block
 
-    track = Track(rate, channels, frames / rate, subtype, bare_blocks if bare else blocks)
+    if not width or not (odd or stated < end or abs(frames * width - (end - start)) > width + 8):
+        return Recording(
+            path, container, [Track(rate, channels, frames / rate, subtype, blocks)], tags, findings, endian
+        )
+    claimed, frames = (stated - start) // width, (end - start) // width
+    if 0 < claimed < frames and all(map(_is_junk, bare(claimed, frames))):
+        findings.changes[f"{end - stated} bytes after its samples are not sound, and are left out"] = None
+        frames = claimed
+    elif 0 < claimed < frames:
+        findings.notes.append(f"its header states {claimed / rate:.2f} s, but all {frames / rate:.2f} s were read")
+    track = Track(rate, channels, frames / rate, subtype, lambda: map(findings.narrowed, bare(0, frames)))
     return Recording(path, container, [track], tags, findings, endian)
+
+
+def _is_junk(block: np.ndarray) -> bool:
+    """Text and compressed data, taken for samples, are louder than any recording."""
+    return not np.fmin(np.abs(block), 1).mean() < 0.3
 
 
 def contents_of(recording: Recording) -> Contents:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from voxsift.audio.containers import asf, au, chunked, flac, loose, matroska, mp4, ogg, packed, sphere
-from voxsift.audio.containers.boxes import Box, Edit, Part, Parts, Stray, View, copied, splice
+from voxsift.audio.containers.boxes import Box, Edit, Part, Parts, Samples, Stray, View, copied, splice
 
 
 class Container(NamedTuple):
@@ -15,8 +15,7 @@ class Container(NamedTuple):
     """A pattern for the first bytes."""
     parts: Callable[[View], Parts] = lambda view: iter(())
     carry: Callable[[View, View], Iterator[Edit]] = lambda old, new: iter(())
-    samples: Callable[[View], tuple[int, int, bool] | None] = lambda view: None
-    """Where uncompressed samples start and end, and whether that is past the end that the header states."""
+    samples: Callable[[View], Samples | None] = lambda view: None
     boxed: bool = True
     """Whether its boxes tell where it ends."""
 

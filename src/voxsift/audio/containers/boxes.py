@@ -63,6 +63,15 @@ class Stray(NamedTuple):
     end: int
 
 
+class Samples(NamedTuple):
+    """Where a file's uncompressed samples are."""
+
+    start: int
+    end: int
+    stated: int
+    """Where its header says that they end, if that is sooner."""
+
+
 Head = Callable[[bytes], tuple[bytes, int, int] | None]
 """Reads a box's first 32 bytes: its name, its header's size and its content's size. None if it is no box."""
 Edit = tuple[int, int, bytes]

@@ -12,6 +12,7 @@ from voxsift.audio.containers.boxes import (
     Box,
     Edit,
     Parts,
+    Samples,
     View,
     box_after,
     box_at,
@@ -63,12 +64,12 @@ _STYLES = {
 }
 
 
-def samples(view: View) -> tuple[int, int, bool] | None:
-    """Where the samples start and end, and whether they run on past the length that the header states."""
+def samples(view: View) -> Samples | None:
     for box, stated in _chunks(view):
         if box.name == _STYLES[view[:4]].samples:
             lead = 8 + view.number(box.start, 4) if box.name == b"SSND" else 4 * (view[:4] == b"caff")
-            return min(box.start + lead, box.end), box.end, box.end > stated
+            start = min(box.start + lead, box.end)
+            return Samples(start, box.end, min(max(stated, start), box.end))
     return None
 
 
@@ -178,7 +179,7 @@ def _true_end(view: View, style: Style, data: Box) -> int:
             end - data.end < (_FEWEST_LATE_BYTES if data.end > data.start else 1)
             or _AFTER_SAMPLES.match(following.name if following else view[data.end : data.end + 4])
             or reach(following, end, len(view), whole)
-            or (end - data.end < 4096 and data.end > data.start and view.is_blank(data.end, end))
+            or (data.end > data.start and view.is_blank(data.end, end))
         ):
             return data.end
     tail = max(data.start, end - STEP)

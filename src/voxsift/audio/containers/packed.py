@@ -1,11 +1,15 @@
 """AVI, FLV and MPEG's streams. FFmpeg skips what it cannot read in them without a word, so they are walked."""
 
+import re
+from collections.abc import Iterator
+
 import numpy as np
 
-from voxsift.audio.containers.boxes import Part, Parts, Stray, View, part, rest, walk
+from voxsift.audio.containers.boxes import STEP, Part, Parts, Stray, View, part, rest, tag, walk
 from voxsift.audio.containers.chunked import RIFF
 
 _AVI_EXTRAS = b"IDIT", b"_PMX", b"strd", b"ncdt"
+_SERVICE = re.compile(rb"G\x40\x11[\x10-\x1f]\0\x42.{15}\x48..(.{164})", re.DOTALL)
 
 
 def avi_parts(view: View) -> Parts:
@@ -56,7 +60,16 @@ def transport_parts(view: View) -> Parts:
         timed = (np.take_along_axis(first, start[:, None] + np.arange(3), axis=1) == (0, 0, 1)).all(axis=1)
         streams.update((first[timed, 1] & 0x1F) << 8 | first[timed, 2])
     yield from (Part("stream", str(count), b"", b"") for count in range(len(streams)))
+    yield from (tag(name.encode(), text) for name, text in service(view) if text not in (b"FFmpeg", b"Service01"))
     yield from rest(view, len(view) // size * size)
+
+
+def service(view: View) -> Iterator[tuple[str, bytes]]:
+    """The provider and the name of a transport stream's first programme (ETSI EN 300 468), which PyAV hides."""
+    if found := _SERVICE.search(view[:STEP]):
+        provider, name = found[1][1 : 1 + found[1][0]], found[1][1 + found[1][0] :]
+        texts = ("service_provider", provider), ("service_name", name[1 : 1 + int.from_bytes(name[:1])])
+        yield from ((key, text.removeprefix(b"\x15")) for key, text in texts if text)  # which marks UTF-8
 
 
 def is_m2ts(view: View) -> bool:
