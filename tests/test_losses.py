@@ -315,6 +315,13 @@ def test_clipping_is_told(tmp_path, name, kind):
     assert files.coding(recording, recording.tracks[0], name[1:]) == kind
 
 
+@pytest.mark.parametrize(("rate", "bitrate"), [(16000, 160), (48000, 64), (48000, 192), (48000, 224), (48000, 320)])
+def test_mp3_keeps_its_level(tmp_path, rate, bitrate):
+    tone = 0.3 * np.sin(2 * np.pi * 300 / rate * np.arange(rate // 2))
+    result = samples(whole(write(tmp_path / "a.wav", tone, rate), "b.mp3", bitrate=bitrate))
+    assert result.std() == pytest.approx(tone.std(), rel=0.005)
+
+
 def test_content_tells_what_is_audio(tmp_path):
     (tmp_path / "text.wav").write_text("Hello")
     make(tmp_path / "a.flac").rename(tmp_path / "sound.profile")

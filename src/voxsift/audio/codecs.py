@@ -25,6 +25,14 @@ class Coding(NamedTuple):
     bits: int | None
     bit_rate: int | None
 
+    @property
+    def gain(self) -> float:
+        """Makes up for LAME, which turns the sound down by up to 5% at all but its highest bit rates."""
+        if self.name != "libmp3lame":
+            return 1.0
+        kbps = (self.bit_rate or 0) / 1000 if self.rate > 24000 else 0
+        return 1 / (0.95 if kbps <= 176 else 0.97 if kbps <= 208 else 0.98 if kbps <= 240 else 1)
+
 
 def encoder_for(track: Track, row: Format, same: bool) -> av.Codec:
     if same and (track.codec.startswith("pcm_") or track.codec in (["alac"] if row.muxer == "caf" else _KEPT)):

@@ -114,7 +114,8 @@ def _encode(
         at, bits = round(track.start * track.rate) - zeros, coding.bits
         for block in filter(len, itertools.chain([np.zeros((zeros, track.channels), np.float32)], signal)):
             frame = av.AudioFrame("s32" if bits else "flt", encoder.layout, len(block), align=1)
-            frame.planes[0].update(np.ascontiguousarray(quantised(block, bits) if bits else block))  # type: ignore[arg-type]
+            samples = quantised(block, bits) if bits else np.multiply(block, coding.gain, dtype=np.float32)
+            frame.planes[0].update(np.ascontiguousarray(samples))  # type: ignore[arg-type]
             frame.sample_rate, frame.time_base, frame.pts = track.rate, Fraction(1, track.rate), at
             at += len(block)
             yield from stream.encode(frame)
