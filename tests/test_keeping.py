@@ -142,7 +142,7 @@ def test_a_finished_file_is_the_finished_array_beside_a_kept_channel(tmp_path):
     assert error_db(y[:, 1], voxsift.enhance(x[:, 1], 16000, **options)) < -60
 
 
-@pytest.mark.parametrize("words", ["-o b.wav --rate 8000", "-o b.ogg --keep 0-1", "-o b.flac --mono"])
+@pytest.mark.parametrize("words", ["-o b.wav --rate 8000", "-o b.mp3 --keep 0-1", "-o b.flac --mono"])
 def test_the_loudness_and_the_peak_hold_in_the_output(cli, tmp_path, words):
     write(tmp_path / "a.wav", noisy(16000, 6, 2) / 10)
     assert cli("enhance", "a.wav", "--loudness", "-16", *words.split())[0] == 0
