@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 import llvmlite
 import numba.extending
 import rocket_fft
-from numba.core import event
+from numba.core import codegen, compiler, event
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -37,7 +37,9 @@ def inner(function: _F) -> _F:
 
     It may not allocate or return an array, and in exchange counts no references.
     """
-    numba.extending.register_jitable(no_cfunc_wrapper=True, _nrt=False, **_OPTIONS)(function)
+    numba.extending.register_jitable(no_cfunc_wrapper=True, _nrt=False, pipeline_class=_InnerCompiler, **_OPTIONS)(
+        function
+    )
     return function
 
 
@@ -63,12 +65,34 @@ def when_compiling(notify: Callable[[], None]) -> None:
     event.register("numba:compile", Once())
 
 
-def _cached(compiler: Callable[..., Any], function: Callable[..., Any]) -> Any:
+class _InnerLibrary(codegen.JITCodeLibrary):
+    """Numba would optimise an inner function and generate its machine code, and again within each caller above it.
+
+    This keeps the function for its callers to link, and has only the outermost one do that work.
+    """
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()
+        for module, linkage in ((self._shared_module, "linkonce_odr"), (self._final_module, "available_externally")):
+            for function in module.functions:
+                if not function.is_declaration and (
+                    module is self._final_module or function.linkage.name == "external"
+                ):
+                    function.linkage = linkage
+
+
+class _InnerCompiler(compiler.Compiler):
+    def compile_extra(self, func: Callable[..., Any]) -> Any:
+        self.state.library = _InnerLibrary(self.state.targetctx.codegen(), func.__qualname__)
+        return super().compile_extra(func)
+
+
+def _cached(decorator: Callable[..., Any], function: Callable[..., Any]) -> Any:
     function.__qualname__ = f"{function.__name__}_{fingerprint(Path(function.__code__.co_filename))}"
     try:
-        return compiler(cache=True, **_OPTIONS)(function)
+        return decorator(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # Numba found no folder that it may write to
-        return compiler(**_OPTIONS)(function)
+        return decorator(**_OPTIONS)(function)
 
 
 @cache
