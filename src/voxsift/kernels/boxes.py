@@ -14,6 +14,8 @@ from numba.core import cgutils
 
 from voxsift.kernels.jit import entry, intrinsic
 
+_TYPES: dict[Any, types.Type] = {}
+
 
 class Box:
     """Items of one type, which compiled code reads as `box[0]`, `box[1]` and so on.
@@ -24,7 +26,9 @@ class Box:
     def __init__(self, *items: Any) -> None:
         self._items = items  # keeps the arrays alive
         self._memory = np.array(_words(items), np.int64)
-        self._numba_type_ = types.CPointer(numba.typeof(items[0]))
+        if (kind := _kind(items[0])) not in _TYPES:
+            _TYPES[kind] = types.CPointer(numba.typeof(items[0]))
+        self._numba_type_ = _TYPES[kind]
         self.address = self._memory.ctypes.data
 
 
@@ -48,6 +52,15 @@ def call(typing: Any, addresses: Any, arguments: Any) -> Any:
         builder.call(builder.inttoptr(function, kind.as_pointer()), passed)
 
     return types.void(addresses, arguments), build
+
+
+def _kind(item: Any) -> Any:
+    """All that Numba's type depends on, found much sooner than that type."""
+    if isinstance(item, tuple):
+        return type(item), *map(_kind, item)
+    if isinstance(item, np.ndarray):
+        return item.dtype, item.ndim, item.flags.num
+    return item._numba_type_ if isinstance(item, Box) else type(item)
 
 
 def _words(item: Any) -> list[int]:
