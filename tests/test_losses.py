@@ -231,6 +231,15 @@ def test_joined_transport_streams_are_cleaned_in_sync(ffmpeg, jump):
     assert again - start < 1.2
 
 
+def test_one_wrong_timestamp_adds_no_silence(ffmpeg):
+    source = ffmpeg("-i v.mp4 -i s.wav -c:v copy a.ts")
+    length, data = len(samples(source)), bytearray(source.read_bytes())
+    data[data.index(b"\0\0\1\xc0", len(data) // 2) + 10] += 8  # six minutes late
+    source.write_bytes(data)
+    target, losses, _ = rewrite(source)
+    assert (len(samples(target)), losses) == (length, ["its clock is damaged, so its streams may be out of sync"])
+
+
 @pytest.mark.parametrize("rate", [48000, 16000])
 def test_every_link_of_a_chained_ogg_file_is_cleaned(tmp_path, rate):
     second = write(tmp_path / "b.ogg", noisy(rate, 1), rate).read_bytes()

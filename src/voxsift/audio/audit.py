@@ -78,7 +78,7 @@ def differences(source: Path, old: Contents, target: Path, new: Contents, reques
         alike = request.same and first.container is second.container
     if strays := [found for found in parts if isinstance(found, Stray)]:
         size = sum(end - start for start, end in strays)
-        yield f"it is damaged at byte {strays[0].start}" + (f", and {size} bytes are left out" if size else "")
+        yield f"it is damaged at byte {strays[0].start}" + (f", and up to {size} bytes are left out" if size else "")
     sound, asked = next(s for s in old.streams if s.index == request.signals[0].stream), request.signals[0]
     for part in (found for found in parts if isinstance(found, Part)):
         if part[:3] in kept:

@@ -56,13 +56,13 @@ class Source:
 
     def packets(self, container: InputContainer, *indices: int) -> Iterator[av.Packet]:
         """Those of the streams at `indices`, or of all. The last of each stream is empty, to flush its decoder."""
-        if container.format.name not in ("mpegts", "mpeg") or len(self._offsets[1]) < 2:
+        if container.format.name not in ("mpegts", "mpeg") or len(self._joins[1]) < 2:
             yield from self._demuxed(container, *indices)
             return
-        longest, offsets = self._offsets
+        longest, offsets = self._joins
         for packet, recording in _by_recording(self._demuxed(container), longest):
             if packet.dts is not None:
-                shift = round(offsets[recording] / packet.time_base)
+                shift = round(offsets[recording].get(packet.stream.index, offsets[recording][None]) / packet.time_base)
                 packet.pts, packet.dts = None if packet.pts is None else packet.pts + shift, packet.dts + shift
             if not indices or packet.stream.index in indices:
                 yield packet
@@ -96,24 +96,37 @@ class Source:
         return list(itertools.pairwise([0, *links, self.end])) if links or self.tagged else [None]
 
     @cached_property
-    def _offsets(self) -> tuple[float, list[float]]:
-        """The longest pause within a recording, and the seconds that put each recording after the one before."""
-        for longest in (_LONGEST_PAUSE_SECONDS, math.inf):
-            times: dict[int, dict[int, list[float]]] = defaultdict(dict)
-            with self.open() as container:
-                for packet, recording in _by_recording(self._demuxed(container), longest):
-                    if packet.dts is not None and packet.stream.type in ("audio", "video"):
-                        first, scale = packet.dts, float(packet.time_base)
-                        span = times[recording].setdefault(packet.stream.index, [first * scale, 0])
-                        span[1] = (first + (packet.duration or 1)) * scale
-            if all(streams.keys() == times[0].keys() for streams in times.values()):
-                break  # a pause in one stream alone is no join
-        offsets: list[float] = []
-        ends: dict[int, float] = {}
-        for _, streams in sorted(times.items()):
-            offsets.append(max((ends[i] - span[0] for i, span in streams.items() if i in ends), default=0.0))
-            ends |= {i: span[1] + offsets[-1] for i, span in streams.items()}
+    def _joins(self) -> tuple[float, list[dict[int | None, float]]]:
+        """The longest pause within a recording, and for each recording the seconds that put it after the one before.
+
+        The key None has them for all streams, and a stream's index has its own.
+        """
+        for longest in (_LONGEST_PAUSE_SECONDS, math.inf):  # a pause in one stream alone is no join
+            times = self._times(longest)
+            if together := all(streams.keys() == times[0].keys() for streams in times):
+                break
+        else:
+            self.findings.damage["its clock is damaged, so its streams may be out of sync"] = None
+            times = self._times(longest := _LONGEST_PAUSE_SECONDS)
+        offsets, ends = [], dict[int, float]()
+        for streams in times:
+            own = {index: ends[index] - span[0] for index, span in streams.items() if index in ends}
+            offset: dict[int | None, float] = {None: max(own.values(), default=0.0)}
+            offset.update(() if together else own.items())
+            ends |= {index: span[1] + offset.get(index, offset[None]) for index, span in streams.items()}
+            offsets.append(offset)
         return longest, offsets
+
+    def _times(self, longest: float) -> list[dict[int, list[float]]]:
+        """For each recording, when each of its streams starts and ends."""
+        times: dict[int, dict[int, list[float]]] = defaultdict(dict)
+        with self.open() as container:
+            for packet, recording in _by_recording(self._demuxed(container), longest):
+                if packet.dts is not None and packet.stream.type in ("audio", "video"):
+                    first, scale = packet.dts, float(packet.time_base)
+                    span = times[recording].setdefault(packet.stream.index, [first * scale, 0])
+                    span[1] = (first + (packet.duration or 1)) * scale
+        return list(times.values())
 
 
 def _by_recording(packets: Iterator[av.Packet], longest: float) -> Iterator[tuple[av.Packet, int]]:
