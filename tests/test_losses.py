@@ -284,7 +284,7 @@ def test_no_thread_or_filter_graph_outlives_the_call(tmp_path, name):
         threads = set(os.listdir("/proc/self/task"))  # noqa: PTH208
         whole(source)
         assert set(os.listdir("/proc/self/task")) <= threads  # noqa: PTH208
-        assert not any(isinstance(thing, av.filter.Graph) for thing in gc.get_objects())
+        assert not any(type(thing) is av.filter.Graph for thing in gc.get_objects())
     finally:
         gc.enable()
 
