@@ -13,7 +13,7 @@ PCM = (noisy() * 32768).astype(np.int16)
 
 
 def expected(rate, samples=PCM, **options):
-    return streamed(Stream(rate, *samples.shape[1:], **options), samples, [9999])[: len(samples)]
+    return streamed(Stream(rate, *samples.shape[1:], **options), samples, [len(samples) // 100])[: len(samples)]
 
 
 def test_pipecat_filters_through_its_own_transport():

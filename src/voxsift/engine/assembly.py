@@ -1,30 +1,49 @@
 """Which stages run, and in which order, for which options."""
 
+from typing import cast
+
 from voxsift.engine.options import Options
 from voxsift.engine.witness import Witness
 from voxsift.methods.base import Starter
-from voxsift.stages.base import Feed, Stage
-from voxsift.stages.channels import Link, Mix
+from voxsift.methods.guided import Guided
+from voxsift.stages.base import CompiledStage, Feed, Stage
+from voxsift.stages.channels import Link, Mix, Thin
 from voxsift.stages.hum import Hum
+from voxsift.stages.microphones import Microphones
+from voxsift.stages.plan import all_together
+from voxsift.stages.room import Room
 from voxsift.stages.treble import Treble
 
 
 def assemble(feed: Feed, options: Options, start_method: Starter, *, causal: bool) -> list[Stage]:
     """The stages between analysis and synthesis. If `causal`, none may look ahead."""
     stages: list[Stage] = []
+    several, guided = feed.channels > 1, isinstance(options.method, Guided)
+    deciding = several and options.link_channels is None and guided
+    plan = all_together(feed.channels) if several and options.link_channels else None
 
     def out() -> Feed:
         return stages[-1].out if stages else feed
 
     if options.method.wants_hum_removed:
         stages.append(Hum(out()))
+    if deciding:
+        start_scouts = options.method.prepare(feed.framing, causal=True, voice=options.voice, noise=options.noise)
+        scouts = cast(CompiledStage, start_scouts(feed._replace(detail=False)))
+        leaders_only = options.mono and not options.dereverb
+        stages.append(microphones := Microphones(out(), scouts, causal=causal, leaders_only=leaders_only))
+        plan = microphones.plan
+    if options.dereverb:
+        stages.append(Room(out(), causal=causal, plan=plan))
+    if deciding:
+        stages.append(Thin(out(), microphones.plan, leaders_only=options.mono))
     stages.append(method := start_method(out()))
     if method.modelled < feed.framing.bins:
-        stages.append(Treble(method, method.modelled))
+        stages.append(Treble(method, method.modelled, gated=guided))
     if feed.detail:
         stages.append(Witness(out(), method))
-    if options.link_channels and out().channels > 1:
-        stages.append(Link(out(), method))
-    if options.mono and out().channels > 1:
-        stages.append(Mix(out()))
+    if plan is not None and not (deciding and options.mono):
+        stages.append(Link(out(), method, plan))
+    if several and options.mono:
+        stages.append(Mix(out(), mean=not deciding))
     return stages
