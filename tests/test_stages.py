@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+from scipy import signal
 
+import voxsift
 from helpers import error_db, example
 from voxsift.frames.analysis import spectrogram
 from voxsift.frames.framing import Framing
@@ -60,3 +62,12 @@ def test_the_hum_stage_equals_its_plain_form(framing, mains):
     assert not ours[:, 0].any()
     assert np.linalg.norm(ours[:, 1] - plain_hum(spectra, framing)) < 1e-4 * np.linalg.norm(spectra)
     assert (error_db(abs(ours[:, 1]), abs(spectra)) > -10) if mains else (error_db(abs(ours[:, 1]), abs(spectra)) < -40)
+
+
+@pytest.mark.parametrize("latency_ms", [None, 20, 5])
+def test_hiss_above_speech_that_has_no_treble_stays_down(latency_ms):
+    speech = np.pad(signal.resample(example(16000, 4)[0], 4 * 48000), (12000, 0))
+    x = speech + np.random.default_rng(0).normal(0, speech.std() / 30, len(speech))
+    high = signal.butter(12, 11000, "highpass", fs=48000, output="sos")
+    before, after = (signal.sosfilt(high, y)[12000:] for y in (x, voxsift.enhance(x, 48000, latency_ms=latency_ms)))
+    assert after.reshape(-1, 2400).std(axis=1).max() < 0.1 * before.std()
