@@ -18,7 +18,7 @@ KEPT, _CLEAR = 0.1, 0.5
 """A step of whose power cleaning kept less than the first share is what is left of noise."""
 _ABOVE_FLOOR, _FAINT = 6.0, 0.02  # ratios of power: to the least nearby, and to the turn's
 _SHORTEST_TURN, _SHORTEST_PHRASE, _SHORTEST_PAUSE = 6, 3, 5  # steps
-_CHANGE_IN_SPEECH, _CHANGE_IN_PAUSE = 40.0, 10.0  # what a new turn must gain in log-likelihood
+_CHANGE_IN_SPEECH, _CHANGE_IN_PAUSE = 40.0, 5.0  # what a new turn must gain in log-likelihood
 _TINY = 1e-37
 
 
@@ -65,12 +65,13 @@ def _track_gains(power: np.ndarray, speech: np.ndarray, share: np.ndarray) -> np
     turns = _turn_gains(power[places], _after_pause(places))
 
     # A phrase counts if it is long enough, about as loud as its turn, and in some step clearly above the noise.
-    heard = power[places] * turns**2 > _FAINT
+    heard = power[places] * turns**2 > np.where(share[places] > _CLEAR**0.5, _FAINT, 5 * _FAINT)
     places, turns = places[heard], turns[heard]
     starts = np.flatnonzero(_after_pause(places))
     lengths = np.diff(starts, append=len(places))
     loudest, clearest = (np.maximum.reduceat(x, starts) for x in (power[places] * turns**2, share[places]))
-    counts = np.repeat((lengths >= _SHORTEST_PHRASE) & (loudest > 0.5) & (clearest > _CLEAR), lengths) | (turns < 1)
+    clear = clearest > _CLEAR ** np.minimum(1, lengths / 12)  # the shorter, the clearer
+    counts = np.repeat((lengths >= _SHORTEST_PHRASE) & (loudest > 0.5) & clear, lengths) | (turns < 1)
     places, turns = places[counts], turns[counts]
     if not len(places):
         return np.ones_like(power)
