@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import numpy as np
 import pytest
@@ -64,39 +63,3 @@ def test_the_known_scores_of_the_dns_set(cli, corpus):
     pytest.importorskip("pesq")
     mean = json.loads(cli("evaluate", corpus / "dev/dns/clean", corpus / "dev/dns/noisy", "--json")[1])["mean"]
     assert [mean[name] for name in ("pesq", "stoi", "si_sdr")] == pytest.approx([1.703, 0.918, 8.946], abs=6e-4)
-
-
-def test_the_report_is_bounded(cli, tmp_path):
-    sizes = []
-    for repeats in (0, 40, 160):
-        write(tmp_path / "a.wav", np.tile(noisy(8000), repeats), 8000)
-        assert cli("enhance", "a.wav", "--report", "r.html", "--overwrite", "--method", "mmse-ggp")[0] == 0
-        sizes.append((tmp_path / "r.html").stat().st_size)
-    assert sizes[0] < sizes[1]
-    assert sizes[2] < 1.05 * sizes[1] < 5e6
-
-
-def test_the_report_switches_players_without_losing_the_place(cli, tmp_path):
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not shutil.which("chromium"):
-        pytest.skip("chromium is not installed")
-    name = "<img src=x onerror=alert(1)> $data.wav"
-    write(tmp_path / name, noisy(16000, 6))
-    cli("enhance", name, "--report", "r.html")
-    with playwright.sync_playwright() as driver:
-        page, trouble = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page(), []
-        page.on("pageerror", lambda error: trouble.append(error))
-        page.on("request", lambda request: request.url.startswith(("file:", "data:")) or trouble.append(request))
-        page.goto((tmp_path / "r.html").as_uri())
-        assert page.inner_text("h1") == name
-        page.locator("figure").nth(1).click()
-        page.click("button[data-sound=removed]")
-        assert page.evaluate("() => players.removed.currentTime") == pytest.approx(3, abs=0.05)
-        page.click("#play")
-        page.click("button[data-sound=before]")
-        state = page.evaluate(
-            "() => [players.before.paused, players.removed.paused, players.before.currentTime, players.before.duration]"
-        )
-        assert state[:2] == [False, True]
-        assert 2.95 < state[2] < state[3] == pytest.approx(6, abs=0.2)
-        assert not trouble

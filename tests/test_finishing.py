@@ -5,6 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import soundfile
 from scipy import signal
 
 import voxsift
@@ -12,7 +13,7 @@ from helpers import error_db, example, write
 from voxsift.engine.options import resolve
 from voxsift.finishing.blocks import stretches
 from voxsift.finishing.declip import declipped
-from voxsift.finishing.levels import finished
+from voxsift.finishing.levels import finished, overshoot_db
 from voxsift.finishing.loudness import Meter, k_weighting, loudness
 from voxsift.finishing.peaks import limited, true_peak
 
@@ -249,3 +250,16 @@ def test_integers_are_not_clipped_without_a_word():
         voxsift.enhance(loud, RATE)
     with pytest.warns(UserWarning, match="so that rebuilt peaks fit"):
         assert np.abs(voxsift.enhance(loud, RATE, declip=True).astype(int)).max() < 32767
+
+
+def test_a_file_gets_the_same_samples_as_its_array(tmp_path):
+    x = conversation()[0][: 8 * RATE].clip(-0.1, 0.1)
+    out = voxsift.enhance_file(write(tmp_path / "a.wav", x, subtype="FLOAT"), preset="podcast")
+    assert error_db(soundfile.read(out, always_2d=True)[0], voxsift.enhance(x, RATE, preset="podcast")) < -100
+
+
+def test_room_for_a_codec_lowers_the_peaks_and_keeps_the_loudness():
+    x = speech()
+    assert (overshoot_db([x / np.abs(x).max()]), overshoot_db([x / 9])) == (pytest.approx(1.1, abs=0.2), 0)
+    out = finish(x, loudness=-18, lossy=True, room_db=2)
+    assert (peak_db(out), lufs(out, RATE)) == pytest.approx((-5, -18), abs=0.15)

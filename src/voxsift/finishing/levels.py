@@ -15,7 +15,7 @@ from voxsift.finishing.loudness import SILENCE_LUFS, STEPS_PER_SECOND, Meter
 from voxsift.finishing.loudness import loudness as integrated
 from voxsift.finishing.peaks import limited, true_peak
 
-CEILING_DB, LOSSY_CEILING_DB = -1.2, -2.5
+CEILING_DB, LOSSY_CEILING_DB = -1.5, -3.0
 """Under -1 dBTP, with room for meters that differ, and for the peaks that a lossy codec adds."""
 _FULL_SCALE = 0.99
 _SIZE = 1 << 14
@@ -33,6 +33,7 @@ def finished(
     loudness: float | None,
     fit: bool = False,
     lossy: bool = False,
+    room_db: float = 0.0,
     keep: Sequence[tuple[float, float]] = (),
     scratch: Path | None = None,
 ) -> Iterator[np.ndarray]:
@@ -46,6 +47,7 @@ def finished(
         loudness: The target in LUFS. True peaks are limited.
         fit: Turn it all down if it passes full scale.
         lossy: A lossy codec comes next.
+        room_db: Limit the peaks this much lower still.
         keep: Stretches, in seconds, that evening leaves alone.
         scratch: The folder for a temporary file. Without one the signal is held in memory.
     """
@@ -82,7 +84,7 @@ def finished(
                 if loudness is None and gains.max() > 1:
                     ceiling = min(true_peak(stored()), max(peak, _FULL_SCALE))
             if loudness is not None:
-                ceiling = 10 ** ((LOSSY_CEILING_DB if lossy else CEILING_DB) / 20)
+                ceiling = 10 ** (((LOSSY_CEILING_DB if lossy else CEILING_DB) - room_db) / 20)
                 if voiced:
                     gain = _gain_for(loudness, powers, lambda gain: _powers(_scaled(read(), rate, gain, ceiling), rate))
                 else:
@@ -91,6 +93,11 @@ def finished(
             gain, ceiling = _FULL_SCALE / peak, ceiling and _FULL_SCALE
             warnings.warn(f"turned down by {-20 * np.log10(gain):.1f} dB, so that rebuilt peaks fit", stacklevel=2)
         yield from _scaled(read(), rate, gain, ceiling)
+
+
+def overshoot_db(blocks: Blocks) -> float:
+    """How far the true peak passes -1 dBTP, or 0. At a low bit rate a codec can add more than was allowed for."""
+    return max(0.0, 20 * float(np.log10(true_peak(blocks) + 1e-9)) + 1.05)
 
 
 def _powers(blocks: Blocks, rate: int) -> np.ndarray:
