@@ -40,7 +40,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
             done = subprocess.run(["bash", "-e", "-o", "pipefail", "-c", code], capture_output=True, text=True)
             assert done.returncode == 0, done.stderr
             continue
-        for extra in re.findall(r"(?m)^from (pipecat|livekit)", code):
+        for extra in re.findall(r"(?m)^from (pipecat|livekit|torch)", code):
             pytest.importorskip(extra)
         exec(code, names)
 
