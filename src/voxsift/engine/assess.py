@@ -15,14 +15,14 @@ from voxsift.finishing.blocks import Cutter, finite
 from voxsift.finishing.declip import ClipFinder
 from voxsift.finishing.loudness import SILENCE_LUFS, Meter, loudness
 from voxsift.kernels.jit import kernel
-from voxsift.methods.guided.filter import GuidedStage
 
 Verdict = Literal["clean", "noisy", "hopeless", "no-speech"]
 CLEAN_DB, HOPELESS_DB, MOST_DB = 28, -5, 60
 _STEP, _SECOND = 5, 20  # frames in a step, and steps in a second
-_STRETCH = 30 * _STEP
+_STRETCH = 2 * _SECOND * _STEP
 _DEEP_BINS, _RUMBLE_BINS = 2, 3  # up to 31 and 62.5 Hz
-_PAUSE, _SPEECH, _SURE = range(3)
+_VOICE_BINS = slice(_RUMBLE_BINS, 128)  # up to 4 kHz
+_SPEECH_GAIN = 0.4
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,6 @@ class Assessor:
 
     def __init__(self, rate: int, channels: int) -> None:
         self._cleaner = Cleaner(rate, channels, resolve(latency_ms=20, link_channels=False))
-        self._model = next(stage for stage in self._cleaner.chain.stages if isinstance(stage, GuidedStage))
         self._framing = framing = self._cleaner.framing
         self._cutter, self._meter = Cutter(_STRETCH * framing.hop), Meter(framing.rate, channels)
         self._finders = [ClipFinder() for _ in range(channels)]
@@ -69,7 +68,8 @@ class Assessor:
         self._window = np.hanning(framing.size).astype(np.float32) ** 2
         self._spectrum = np.zeros(framing.bins)
         self._energies = np.zeros((3, 3))  # of the deep bins, the other rumble and the rest: heard, kept and removed
-        self._steps = bytearray()
+        self._steps = bytearray()  # the energy removed from each, and its highest mean gain
+        self._evidence = _Evidence(channels)
 
     def add(self, block: np.ndarray) -> None:
         for stretch in self._cutter.add(block):
@@ -78,18 +78,19 @@ class Assessor:
     def result(self) -> Assessment:
         for stretch in self._cutter.finish():
             self._take(finite(stretch))
-        removed, kinds = np.frombuffer(self._steps, np.float32).reshape(-1, 2).T
+        removed, gains = np.frombuffer(self._steps, np.float32).reshape(-1, 2).T
+        speech = gains > _SPEECH_GAIN
         # The model's slips on clean speech are rare and brief, and noise is not.
-        slips = np.maximum(removed - 4 * np.median(removed), 0)[kinds > _PAUSE].sum() if len(removed) else 0
+        slips = np.maximum(removed - 4 * np.median(removed), 0)[speech].sum() if len(removed) else 0
         deep, low, rest = self._energies
         whole = deep[0] * np.array([1, 0, 1]) + low + rest  # no voice is that deep, whatever the model spares
         snr_db, above_rumble = _snr(whole, float(slips)), _snr(rest, float(slips))
-        speaks = _speaks(kinds == _SURE, above_rumble)
+        speaks = self._evidence.convinces(above_rumble)
         verdict: Verdict = "clean" if above_rumble >= CLEAN_DB else "hopeless" if snr_db < HOPELESS_DB else "noisy"
         level = loudness(self._meter.powers()[0])
         return Assessment(
             snr_db=round(snr_db, 2),
-            speech_share=round(int(np.count_nonzero(kinds)) / len(kinds), 3) if speaks else 0.0,
+            speech_share=round(float(speech.mean()), 3) if speaks else 0.0,
             clipped_share=float(f"{self._clipped / max(self._samples, 1):.3g}"),
             bandwidth_hz=float(round(_bandwidth(self._spectrum, self._framing.frequencies))),
             loudness_lufs=SILENCE_LUFS if level is None else round(level, 2),
@@ -103,17 +104,54 @@ class Assessor:
         self._clipped += sum(len(finder.find(x)) for finder, x in zip(self._finders, rows, strict=True))
         frames = rows[:, : len(stretch) // size * size].reshape(len(rows), -1, size)[:, ::5]
         self._spectrum += np.square(np.abs(np.fft.rfft(frames * self._window))).sum(axis=(0, 1))
-        step = _STEP * self._framing.hop
-        length = max(1, self._cleaner.pass_length // step) * step
+        step, chain, evidence = _STEP * self._framing.hop, self._cleaner.chain, self._evidence
+        length = np.clip(self._cleaner.pass_length // step, 1, _SECOND) * step
         for start in range(0, len(stretch) - step + 1, length):
             heard = self._cleaner.analyser.process(stretch[start : start + length])[0]
-            kept, odds = np.empty_like(heard), np.empty(heard.shape[:2], np.float32)
-            for t in range(0, len(heard), _STEP):
-                kept[t : t + _STEP] = self._cleaner.chain.process(heard[t : t + _STEP])
-                odds[t : t + _STEP] = self._model.speech_probability
-            steps = np.zeros((len(heard) // _STEP, 2), np.float32)
-            _tally(heard.view(np.float32), kept.view(np.float32), odds, self._energies, steps)
-            self._steps += steps.tobytes()
+            count = len(heard) // _STEP
+            if evidence.settled:
+                kept = np.ascontiguousarray(chain.process(heard))
+            else:  # the model gives only its latest probability, and asking at every step costs a tenth more
+                kept, probabilities = np.empty_like(heard), np.empty(count)
+                for i in range(count):
+                    kept[_STEP * i : _STEP * (i + 1)] = chain.process(heard[_STEP * i : _STEP * (i + 1)])
+                    probabilities[i] = chain.speech_probability
+            removed, gains = np.zeros(count, np.float32), np.empty((count, len(rows)), np.float32)
+            _tally(heard.view(np.float32), kept.view(np.float32), self._energies, removed, gains)
+            self._steps += np.array([removed, gains.max(axis=1)]).tobytes("F")
+            if not evidence.settled:
+                evidence.add(kept[_STEP // 2 : _STEP * count : _STEP], probabilities, gains)
+
+
+class _Evidence:
+    """Whether anybody speaks. In a step of speech the model is sure of it, and keeps some bins nearly whole, which it
+    cannot in babble. And the spectrum keeps changing, as that of a howl or a horn does not."""
+
+    def __init__(self, channels: int) -> None:
+        self.settled = False
+        """Half of some second was speech."""
+        self._shapes = np.zeros((2, channels, _VOICE_BINS.stop - _VOICE_BINS.start), np.float32)
+        self._latest = np.zeros(0)
+        self._changes: list[float] = []
+        self._steps = 0
+
+    def add(self, spectra: np.ndarray, probabilities: np.ndarray, gains: np.ndarray) -> None:
+        """Take a cleaned frame from each of some steps, their probabilities, and their mean gains in each channel."""
+        shapes = np.abs(spectra[:, :, _VOICE_BINS])
+        shapes = np.concatenate([self._shapes, shapes / (np.linalg.norm(shapes, axis=2, keepdims=True) + 1e-30)])
+        changes = 1 - np.einsum("tck,tck->tc", shapes[2:], shapes[:-2])[np.arange(len(gains)), gains.argmax(axis=1)]
+        sure = (probabilities > 0.85) & (gains.max(axis=1) > 0.65)
+        self._changes += changes[sure].tolist()
+        self._shapes, self._steps = shapes[-2:], self._steps + len(gains)
+        self._latest = np.concatenate([self._latest[-_SECOND:], sure])
+        if np.convolve(self._latest, np.ones(_SECOND)).max() >= _SECOND / 2:
+            self.settled = bool(np.median(self._changes[-int(self._latest.sum()) :]) > 0.25)
+
+    def convinces(self, snr_db: float) -> bool:
+        """Less will do in a recording that is short, or holds little else."""
+        if self.settled or len(self._changes) < 3:
+            return self.settled
+        return bool(snr_db > 8 or (len(self._changes) > 0.1 * self._steps and np.median(self._changes) > 0.16))
 
 
 def _snr(energies: np.ndarray, slips: float) -> float:
@@ -126,13 +164,6 @@ def _snr(energies: np.ndarray, slips: float) -> float:
     return float(np.clip(10 * np.log10(speech / noise), -MOST_DB, MOST_DB))
 
 
-def _speaks(sure: np.ndarray, snr_db: float) -> bool:
-    """Noise can pass for speech now and then, but seldom for half of any second, or with most of the power."""
-    if np.count_nonzero(sure) < 3:
-        return False
-    return bool(snr_db > 5 or sure.mean() > 0.06 or np.convolve(sure, np.ones(_SECOND)).max() >= _SECOND / 2)
-
-
 def _bandwidth(power: np.ndarray, frequencies: np.ndarray) -> float:
     """Where the spectrum ends: 80 dB under its peak, or 45 dB under it at the foot of a cliff such as a filter's."""
     tail = np.maximum.accumulate(power[::-1])[::-1]
@@ -142,17 +173,15 @@ def _bandwidth(power: np.ndarray, frequencies: np.ndarray) -> float:
 
 
 @kernel
-def _tally(heard: np.ndarray, kept: np.ndarray, odds: np.ndarray, energies: np.ndarray, steps: np.ndarray) -> None:
-    """Add to `energies`, and give each of `steps` the energy removed above the rumble, and its kind."""
+def _tally(heard: np.ndarray, kept: np.ndarray, energies: np.ndarray, removed: np.ndarray, gains: np.ndarray) -> None:
+    """Add to `energies`. Above the rumble, give each step's energy `removed`, and the mean gain of what it kept."""
     edges = 0, 2 * _DEEP_BINS, 2 * _RUMBLE_BINS, heard.shape[2]
-    for step in range(len(steps)):
+    for step in range(len(removed)):
         for c in range(heard.shape[1]):
-            all_kept = shared = probability = 0.0
+            all_kept = shared = 0.0
             for t in range(_STEP * step, _STEP * (step + 1)):
-                probability += odds[t, c] / _STEP
                 for band in range(3):
-                    start, end = edges[band], edges[band + 1]
-                    x, y = heard[t, c, start:end], kept[t, c, start:end]
+                    x, y = heard[t, c, edges[band] : edges[band + 1]], kept[t, c, edges[band] : edges[band + 1]]
                     xx = yy = rr = np.float32(0)
                     for i in range(len(x)):
                         xx, yy, rr = xx + x[i] * x[i], yy + y[i] * y[i], rr + (x[i] - y[i]) * (x[i] - y[i])
@@ -160,9 +189,5 @@ def _tally(heard: np.ndarray, kept: np.ndarray, odds: np.ndarray, energies: np.n
                     energies[band, 1] += yy
                     energies[band, 2] += rr
                 all_kept, shared = all_kept + float(yy), shared + float(xx + yy - rr) / 2
-                steps[step, 0] += rr
-            # Their ratio is the mean gain of what was kept. A voice has some bins in the clear, and babble none.
-            if probability > 0.75 and all_kept > 0.65 * shared > 0:
-                steps[step, 1] = _SURE
-            elif probability > 0.5 and all_kept > 0.25 * shared > 0 and steps[step, 1] == _PAUSE:
-                steps[step, 1] = _SPEECH
+                removed[step] += rr
+            gains[step, c] = all_kept / shared if shared > 0 else 0
