@@ -140,7 +140,7 @@ class _Evidence:
         shapes = np.abs(spectra[:, :, _VOICE_BINS])
         shapes = np.concatenate([self._shapes, shapes / (np.linalg.norm(shapes, axis=2, keepdims=True) + 1e-30)])
         changes = 1 - np.einsum("tck,tck->tc", shapes[2:], shapes[:-2])[np.arange(len(gains)), gains.argmax(axis=1)]
-        sure = (probabilities > 0.85) & (gains.max(axis=1) > 0.65)
+        sure = (probabilities > 0.9) & (gains.max(axis=1) > 0.65)
         self._changes += changes[sure].tolist()
         self._shapes, self._steps = shapes[-2:], self._steps + len(gains)
         self._latest = np.concatenate([self._latest[-_SECOND:], sure])
@@ -151,7 +151,7 @@ class _Evidence:
         """Less will do in a recording that is short, or holds little else."""
         if self.settled or len(self._changes) < 3:
             return self.settled
-        return bool(snr_db > 8 or (len(self._changes) > 0.1 * self._steps and np.median(self._changes) > 0.16))
+        return bool(snr_db > 8 or (len(self._changes) > 0.07 * self._steps and np.median(self._changes) > 0.16))
 
 
 def _snr(energies: np.ndarray, slips: float) -> float:
