@@ -95,7 +95,7 @@ def _loudness(corpus):
     speech = np.concatenate(clips(corpus / "dev/voicebank-48k/noisy"))
     talk, rows = _conversation(corpus, 0, 5, 1, 10)[0], []
     cases = [("wav", 8000, 1, None), ("wav", 16000, 1, None), ("flac", 44100, 2, None), ("wav", 96000, 5, None)]
-    cases += [(suffix, 48000, 2, kbps) for suffix in ("mp3", "m4a", "opus") for kbps in (64, 128)]
+    cases += [(suffix, 48000, 2, kbps) for suffix in ("mp3", "m4a", "opus") for kbps in (48, 128)]
     for suffix, rate, channels, kbps in cases:
         found = []
         for x, own, target in ((talk, RATE, -16), (speech, 48000, -16), (speech, 48000, -12), (talk, RATE, -23)):

@@ -9,6 +9,7 @@ import soxr
 
 from voxsift.dsp.mel import dct_matrix, mel_filters
 from voxsift.errors import VoxsiftError
+from voxsift.frames.cutting import cut
 
 _LIMIT_DB = 100.0
 _PESQ_SECONDS = 20
@@ -109,7 +110,7 @@ def uninstalled(names: Iterable[str] = SCORES) -> list[str]:
 def _frames(x: np.ndarray, size: int, overlap: int) -> np.ndarray:
     if len(x) < size:
         raise VoxsiftError("too short")
-    return np.lib.stride_tricks.sliding_window_view(x, size)[:: size // overlap] * np.hanning(size + 2)[1:-1]
+    return cut(x, size, size // overlap) * np.hanning(size + 2)[1:-1]
 
 
 def _decibels(signal: float, noise: float) -> float:
