@@ -13,7 +13,7 @@ from helpers import error_db, example, write
 from voxsift.engine.options import resolve
 from voxsift.finishing.blocks import stretches
 from voxsift.finishing.declip import declipped
-from voxsift.finishing.levels import finished, overshoot_db
+from voxsift.finishing.levels import finished
 from voxsift.finishing.loudness import Meter, k_weighting, loudness
 from voxsift.finishing.peaks import limited, true_peak
 
@@ -259,7 +259,5 @@ def test_a_file_gets_the_same_samples_as_its_array(tmp_path):
 
 
 def test_room_for_a_codec_lowers_the_peaks_and_keeps_the_loudness():
-    x = speech()
-    assert (overshoot_db([x / np.abs(x).max()]), overshoot_db([x / 9])) == (pytest.approx(1.1, abs=0.2), 0)
-    out = finish(x, loudness=-18, lossy=True, room_db=2)
-    assert (peak_db(out), lufs(out, RATE)) == pytest.approx((-5, -18), abs=0.15)
+    out = finish(speech(), loudness=-16, lossy=True)
+    assert (peak_db(out), lufs(out, RATE)) == pytest.approx((-3, -16), abs=0.15)

@@ -33,7 +33,6 @@ def finished(
     loudness: float | None,
     fit: bool = False,
     lossy: bool = False,
-    room_db: float = 0.0,
     keep: Sequence[tuple[float, float]] = (),
     scratch: Path | None = None,
 ) -> Iterator[np.ndarray]:
@@ -47,7 +46,6 @@ def finished(
         loudness: The target in LUFS. True peaks are limited.
         fit: Turn it all down if it passes full scale.
         lossy: A lossy codec comes next.
-        room_db: Limit the peaks this much lower still.
         keep: Stretches, in seconds, that evening leaves alone.
         scratch: The folder for a temporary file. Without one the signal is held in memory.
     """
@@ -84,7 +82,7 @@ def finished(
                 if loudness is None and gains.max() > 1:
                     ceiling = min(true_peak(stored()), max(peak, _FULL_SCALE))
             if loudness is not None:
-                ceiling = 10 ** (((LOSSY_CEILING_DB if lossy else CEILING_DB) - room_db) / 20)
+                ceiling = 10 ** ((LOSSY_CEILING_DB if lossy else CEILING_DB) / 20)
                 if voiced:
                     gain = _gain_for(loudness, powers, lambda gain: _powers(_scaled(read(), rate, gain, ceiling), rate))
                 else:
@@ -93,11 +91,6 @@ def finished(
             gain, ceiling = _FULL_SCALE / peak, ceiling and _FULL_SCALE
             warnings.warn(f"turned down by {-20 * np.log10(gain):.1f} dB, so that rebuilt peaks fit", stacklevel=2)
         yield from _scaled(read(), rate, gain, ceiling)
-
-
-def overshoot_db(blocks: Blocks) -> float:
-    """How far the true peak passes -1 dBTP, or 0. At a low bit rate a codec can add more than was allowed for."""
-    return max(0.0, 20 * float(np.log10(true_peak(blocks) + 1e-9)) + 1.05)
 
 
 def _powers(blocks: Blocks, rate: int) -> np.ndarray:
