@@ -10,6 +10,7 @@ from scipy import signal
 
 import voxsift
 from helpers import error_db, example, write
+from voxsift.audio.files import read_whole
 from voxsift.engine.options import resolve
 from voxsift.finishing.blocks import stretches
 from voxsift.finishing.declip import declipped
@@ -261,3 +262,9 @@ def test_a_file_gets_the_same_samples_as_its_array(tmp_path):
 def test_room_for_a_codec_lowers_the_peaks_and_keeps_the_loudness():
     out = finish(speech(), loudness=-16, lossy=True)
     assert (peak_db(out), lufs(out, RATE)) == pytest.approx((-3, -16), abs=0.15)
+
+
+def test_a_low_bit_rate_is_made_up_for(tmp_path):
+    source = write(tmp_path / "a.wav", np.tile(speech(0, 48000), 2), 48000)
+    out, rate = read_whole(voxsift.enhance_file(source, tmp_path / "a.opus", loudness=-16, bitrate=16))
+    assert (lufs(out, rate), peak_db(out) < -1) == (pytest.approx(-16, abs=0.35), True)

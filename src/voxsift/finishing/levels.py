@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,20 @@ _TRIES, _CLOSE_LU, _MOST_LIMITING_DB = 6, 0.1, 15.0
 Blocks = Iterable[np.ndarray]
 
 
+class Amends(NamedTuple):
+    louder_db: float
+    lower_peaks_db: float
+
+
+def amends_for(read: Callable[[], Blocks], rate: int, target: float) -> Amends | None:
+    """What to change, if a codec left the sound off its `target` or above -1 dBTP, as it can at a low bit rate."""
+    if not (peak := true_peak(read())):
+        return None
+    short, over = target - (integrated(_powers(read(), rate)[0]) or target), 20 * float(np.log10(peak)) + 1.05
+    short *= 0.35 < abs(short) < 1.5  # a larger miss is not the codec's, and has had its own message
+    return Amends(short, max(0, over + 1.2)) if short or over > 0 else None
+
+
 def finished(
     blocks: Blocks,
     rate: int,
@@ -33,6 +48,7 @@ def finished(
     loudness: float | None,
     fit: bool = False,
     lossy: bool = False,
+    amends: Amends | None = None,
     keep: Sequence[tuple[float, float]] = (),
     scratch: Path | None = None,
 ) -> Iterator[np.ndarray]:
@@ -46,6 +62,7 @@ def finished(
         loudness: The target in LUFS. True peaks are limited.
         fit: Turn it all down if it passes full scale.
         lossy: A lossy codec comes next.
+        amends: What an earlier try showed that codec to need.
         keep: Stretches, in seconds, that evening leaves alone.
         scratch: The folder for a temporary file. Without one the signal is held in memory.
     """
@@ -82,7 +99,11 @@ def finished(
                 if loudness is None and gains.max() > 1:
                     ceiling = min(true_peak(stored()), max(peak, _FULL_SCALE))
             if loudness is not None:
-                ceiling = 10 ** ((LOSSY_CEILING_DB if lossy else CEILING_DB) / 20)
+                louder, lower = amends or (0, 0)
+                loudness, ceiling = (
+                    loudness + louder,
+                    10 ** (((LOSSY_CEILING_DB if lossy else CEILING_DB) - lower) / 20),
+                )
                 if voiced:
                     gain = _gain_for(loudness, powers, lambda gain: _powers(_scaled(read(), rate, gain, ceiling), rate))
                 else:

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import soxr
 
+from voxsift.audio.audit import Audit
 from voxsift.audio.files import coding, open_recording, write_like
 from voxsift.audio.recording import Recording, Track
 from voxsift.engine.assess import Assessment, Assessor
@@ -21,7 +22,7 @@ from voxsift.engine.samples import check_channels, check_rate
 from voxsift.errors import VoxsiftError
 from voxsift.finishing.blocks import finite
 from voxsift.finishing.declip import declipped
-from voxsift.finishing.levels import finished
+from voxsift.finishing.levels import Amends, amends_for, finished
 from voxsift.jobs.erasure import Erasure
 from voxsift.jobs.keeping import alongside, replaced, with_stretches
 from voxsift.jobs.profiles import learn_stretch
@@ -71,11 +72,22 @@ def clean_into(
         if assess and not first.assessment:
             first.assessor = Assessor(track.rate, track.channels)
         first.listener = listener
-        signals = [run.output(coding(recording, run.track, suffix), draft.parent) for run in runs]
-        channels = 1 if recipe.options.mono else None
-        audit = write_like(
-            recording, signals, draft, suffix, rate=recipe.rate, bitrate=recipe.bitrate, channels=channels
-        )
+
+        def write(runs: list[_Run], amends: Amends | None = None) -> Audit:
+            signals = [run.output(coding(recording, run.track, suffix), draft.parent, amends) for run in runs]
+            channels = 1 if recipe.options.mono else None
+            return write_like(
+                recording, signals, draft, suffix, rate=recipe.rate, bitrate=recipe.bitrate, channels=channels
+            )
+
+        audit = write(runs)
+        if coding(recording, track, suffix) == "lossy" and first.length and (amends := _amends(draft, recipe)):
+            with warnings.catch_warnings(action="ignore"):  # they were given the first time
+                audit = write([_Run(run.track, recipe, pool.map if threads > 1 else map) for run in runs], amends)
+            if _amends(draft, recipe):
+                audit.notes.append(
+                    "at this bit rate the codec spoils the loudness or the peaks; use a higher --bitrate"
+                )
     notes = [
         f"track {i}: " * (len(runs) > 1) + note for i, run in enumerate(runs, 1) for note in run.erasure.warnings()
     ]
@@ -93,6 +105,14 @@ def removed_into(source: Path, draft: Path, suffix: str, recipe: Recipe, *, thre
     with ThreadPoolExecutor(threads) as pool:
         signals = [_Run(track, recipe, pool.map if threads > 1 else map).removed() for track in recording.tracks]
         write_like(recording, signals, draft, suffix, channels=1 if recipe.options.mono else None)
+
+
+def _amends(draft: Path, recipe: Recipe) -> Amends | None:
+    """Measure what was written. Kept channels would be counted, so with those it is taken as it is."""
+    if recipe.options.loudness is None or recipe.keep_channels:
+        return None
+    track = open_recording(draft).tracks[0]
+    return amends_for(track.blocks, track.rate, recipe.options.loudness)
 
 
 def _keeps_form(recording: Recording, suffix: str, recipe: Recipe) -> bool:
@@ -134,7 +154,7 @@ class _Run:
             self.assessment = assessor.result()
         self.is_clean = self.assessment is not None and self.assessment.verdict == "clean"
 
-    def output(self, stored_as: str, scratch: Path) -> Iterator[np.ndarray]:
+    def output(self, stored_as: str, scratch: Path, amends: Amends | None) -> Iterator[np.ndarray]:
         options, blocks = self._recipe.options, self._resampled(self._heard())
         if not self._channels:
             return blocks
@@ -146,6 +166,7 @@ class _Run:
             loudness=options.loudness,
             fit=options.declip and stored_as != "float",
             lossy=stored_as == "lossy",
+            amends=amends,
             keep=self._recipe.keep,
             scratch=scratch,
         )
