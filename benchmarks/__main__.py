@@ -5,7 +5,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"  # befo
 
 import cyclopts
 
-from benchmarks import cepstral_paper, endurance, grid, parametric_paper, quality, recognition, speed
+from benchmarks import cepstral_paper, endurance, grid, microphones, parametric_paper, quality, recognition, speed
 
 app = cyclopts.App(name="python -m benchmarks", help="Measure voxsift, and rewrite the tables in docs/.")
 for command in (
@@ -14,6 +14,11 @@ for command in (
     quality.ablation,
     quality.voices,
     quality.treble,
+    microphones.microphones,
+    microphones.microphone_peers,
+    microphones.microphone_speed,
+    microphones.tracks,
+    microphones.room,
     parametric_paper.parametric_paper,
     cepstral_paper.cepstral_paper,
     recognition.choose_preset,

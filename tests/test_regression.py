@@ -25,7 +25,7 @@ def fitted(f, spectra, roots, out):
 
 
 def both(spectra, weights):
-    filters = start_filters(3, 16, LAGS, [3, 3, 3], kinds=2, period=PERIOD, memory=PERIOD)
+    filters = start_filters(3, 16, LAGS, [3, 3, 3], kinds=2, batch=PERIOD, memory=PERIOD)
     roots, out = zeros(*filters.recent.shape), zeros(2, 16)
     roots[:PERIOD, 0, 1] = np.sqrt(weights)
     fitted(filters, spectra, roots, out)

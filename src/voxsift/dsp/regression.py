@@ -28,12 +28,12 @@ class Filters(NamedTuple):
     lags: np.ndarray  # in frames, the most useful first
     lag_counts: np.ndarray  # how many of them a scene uses, by its number of channels
     recent: np.ndarray  # (slots, channels, 2, bins): a ring of frames, whose length is a power of two
-    batch: np.ndarray  # (taps, period, 2, WIDTH): the weighted taps since a group's last turn
+    batch: np.ndarray  # (taps, frames, 2, WIDTH): the weighted taps since a group's last turn
     system: np.ndarray  # (triangle, 2, WIDTH): R, for `solve`
 
 
 def start_filters(
-    channels: int, bins: int, lags: np.ndarray, lag_counts: list[int], *, kinds: int, period: int, memory: int
+    channels: int, bins: int, lags: np.ndarray, lag_counts: list[int], *, kinds: int, batch: int, memory: int
 ) -> Filters:
     """For scenes of fewer than `len(lag_counts)` channels. The ring holds `memory` frames, and the lags' reach."""
     taps, groups = max(n * count for n, count in enumerate(lag_counts)), padded(bins) // WIDTH
@@ -47,7 +47,7 @@ def start_filters(
         lags,
         np.array(lag_counts),
         zeros(slots, channels, 2, padded(bins)),
-        zeros(taps, period, 2, WIDTH),
+        zeros(taps, batch, 2, WIDTH),
         zeros(triangle, 2, WIDTH),
     )
 

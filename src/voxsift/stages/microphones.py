@@ -45,14 +45,15 @@ _BURST = 1e3  # a frame this far above the recent peak may be a click, which wou
 
 
 class _Form(NamedTuple):
-    ahead: int  # steps, like the next two
+    ahead: int  # steps, like the next three
     lags: tuple[int, ...]
-    period: int
+    period: int  # from one solution to the next
+    spacing: int  # between the frames that it learns from
     most_taps: int
     restored: float  # the share of the speech's level that is put back
 
 
-_LIVE, _FILES = _Form(0, (0, 2, 4), 8, 24, 1.0), _Form(400, (0, 1, -1, 3, -3, 5, -5, 7), 32, 32, 0.5)
+_LIVE, _FILES = _Form(0, (0, 2, 4), 8, 1, 24, 1.0), _Form(400, (0, 1, -1, 3, -3, 5, -5, 7), 64, 2, 32, 0.5)
 
 
 class Microphones(CompiledStage):
@@ -70,9 +71,10 @@ class Microphones(CompiledStage):
         counts = [min(len(form.lags), form.most_taps // max(n, 1)) for n in range(min(channels, LARGEST_SCENE) + 1)]
         lags, bins = stride * np.array(form.lags), min(_BINS, framing.bins - 1)
         memory = self.look_ahead + form.period * stride
-        filters = start_filters(channels, bins, lags, counts, kinds=2, period=form.period, memory=memory)
+        filters = start_filters(channels, bins, lags, counts, kinds=2, batch=form.period // form.spacing, memory=memory)
         state = _State(
             stride,
+            form.period,
             int(-lags.min()),
             form.period + max(form.lags) - min(form.lags),
             1 if leaders_only else LARGEST_SCENE,
@@ -98,6 +100,7 @@ class Microphones(CompiledStage):
 
 class _State(NamedTuple):
     stride: int  # frames in a step
+    period: int  # in steps
     lead: int  # frames by which the earliest tap is ahead
     reach: int  # steps for which a frame is among the taps of a batch
     outputs: int  # the most that a scene needs
@@ -122,7 +125,7 @@ class _State(NamedTuple):
 def _run(box: Any, spectra: np.ndarray, _: np.ndarray, out: np.ndarray) -> None:
     s = box[0]
     f, ahead, channels = s.filters, len(s.waiting) - 1, spectra.shape[1]
-    verdict, listening, period = s.survey.verdict, s.survey.listening, f.batch.shape[1]
+    verdict, listening, period = s.survey.verdict, s.survey.listening, s.period
     for t in range(len(spectra)):
         frame, now, heard, audible = s.frames[0], spectra[t : t + 1], spectra[t], False
         step, phase = divmod(frame, s.stride)
@@ -152,9 +155,10 @@ def _run(box: Any, spectra: np.ndarray, _: np.ndarray, out: np.ndarray) -> None:
                 if audible:
                     s.peaks[first], s.ages[first] = min(max(loudness, 0.998 * peak), 4 * peak), s.ages[first] + 1
             if phase == 0 and s.pauses[first] <= 0:
+                spacing = s.stride * period // f.batch.shape[1]
                 for group in range(step % period, len(weights), period):
                     for kind in range(2):
-                        accumulate(f, first, kind, group, frame - s.lead, s.stride, s.roots, 1 - period / _MEMORY)
+                        accumulate(f, first, kind, group, frame - s.lead, spacing, s.roots, 1 - period / _MEMORY)
                     prior = _PRIOR / min(s.ages[first] + 1, _MEMORY)
                     _fit(
                         f.covariances[first],

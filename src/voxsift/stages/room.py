@@ -67,7 +67,7 @@ class Room(CompiledStage):
         largest = 1 if plan is None else min(feed.channels, LARGEST_SCENE)
         counts = [1 + min(form.most_lags, max(3, form.most_taps // max(n, 1))) for n in range(largest + 1)]
         memory = self.look_ahead + form.period * stride
-        filters = start_filters(feed.channels, top, lags, counts, kinds=1, period=form.period, memory=memory)
+        filters = start_filters(feed.channels, top, lags, counts, kinds=1, batch=form.period, memory=memory)
         bins = filters.recent.shape[3]
         state = _State(
             stride,

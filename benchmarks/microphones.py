@@ -1,0 +1,162 @@
+"""Several microphones, separate tracks and the room stage. docs/microphones.md describes the scenes."""
+
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+import soxr
+from scipy import signal
+
+import voxsift
+from benchmarks.sets import clips, listing, load
+from benchmarks.speed import race
+from benchmarks.tables import publish
+from voxsift.audio.files import read_whole
+from voxsift.evaluation.scores import pesq, si_sdr, stoi
+
+RATE = 16000
+ARRAYS = "pair", "quad", "head", "turns"
+FORMS = {"Files": None, "20 ms": 20, "5 ms": 5}
+
+_clean = partial(voxsift.enhance, rate=RATE)
+
+
+def microphones(scenes: Path) -> None:
+    """What the other microphones add to the first, and whether the talker stays in place between two ears."""
+    rows, ears = [], []
+    for form, latency_ms in FORMS.items():
+        clean = partial(_clean, latency_ms=latency_ms)
+        one = [_scores(_scene(scenes, name), lambda x, clean=clean: clean(x[:, 0])) for name in ARRAYS]
+        rows.append([f"{form}, first microphone alone", *map(_cell, one)])
+        for label, mono in {"all microphones": False, "`mono=True`": True}.items():
+            together = [_scores(_scene(scenes, name), partial(clean, mono=mono)) for name in ARRAYS]
+            rows.append([f"{form}, {label}", *(_cell(a - b, "+") for a, b in zip(together, one, strict=True))])
+        errors = [np.abs(_cues(clean(x)) - _cues(speech)) for speech, x in _scene(scenes, "head")]
+        ears.append([form, *(f"{np.mean(e):.2f}, at worst {max(e):.2f}" for e in np.transpose(errors))])
+    publish("microphones", ["", *ARRAYS], rows)
+    publish("ears", ["", "Level difference, dB", "Time difference, ms"], ears)
+
+
+def microphone_peers(scenes: Path) -> None:
+    """pyroomacoustics' blind separation, each time by its best output. It takes several minutes."""
+    rows = [["Unprocessed", *(_cell(_scores(_scene(scenes, name), lambda x: x)) for name in ARRAYS)]]
+    for label, method in {"AuxIVA": "auxiva", "FastMNMF2": "fastmnmf2"}.items():
+        cells = []
+        for name in ARRAYS:
+            pairs = [(speech[:, 0], _separated(method, x).T) for speech, x in _scene(scenes, name)]
+            cells.append(_cell(_scores([(s[:, None], max(y, key=partial(si_sdr, s))) for s, y in pairs], lambda y: y)))
+        rows.append([label, *cells])
+    publish("microphone-peers", ["", *ARRAYS], rows)
+
+
+def microphone_speed(scenes: Path) -> None:
+    """The cost of more channels and of the room stage, against that of one channel, and FastMNMF2's."""
+    quad = _scene(scenes, "quad")[0][1]
+    x = soxr.resample(quad, RATE, 48000)
+    cases = {
+        "One channel": (x[:, 0], {}),
+        "One channel, `dereverb=True`": (x[:, 0], {"dereverb": True}),
+        "Two identical channels": (x[:, [0, 0]], {}),
+        "Two separate tracks": (np.c_[x[:, 0], x[::-1, 1]], {}),
+        "Two microphones": (x[:, :2], {}),
+        "Two microphones, `mono=True`": (x[:, :2], {"mono": True}),
+        "Four microphones": (x, {}),
+        "Four microphones, `mono=True`": (x, {"mono": True}),
+    }
+    times = [
+        race(*(partial(voxsift.enhance, y, 48000, latency_ms=ms, **options) for y, options in cases.values()))
+        for ms in (None, 20)
+    ]
+    rows = [[label, *(f"{t[i] * 1e3 * 48000 / len(x):.1f}" for t in times)] for i, label in enumerate(cases)]
+    publish("microphone-speed", ["ms of CPU for each second, at 48 kHz", "Files", "20 ms"], rows)
+    ours, theirs = race(partial(_clean, quad, mono=True), partial(_separated, "fastmnmf2", quad), rounds=2)
+    row = ["Four microphones to one, 10 s at 16 kHz", f"{ours:.2f} s", f"{theirs:.1f} s", f"{theirs / ours:.0f}x"]
+    publish("microphone-race", ["", "voxsift, files", "FastMNMF2", "Lead"], [row])
+
+
+def tracks(corpus: Path) -> None:
+    """Whether separate tracks are left apart, and whether a centred voice stays in the centre."""
+    pairs = load(corpus, "dns")
+    voices, noises = (
+        [x / x.std() for x in xs] for xs in zip(*((p.clean, p.noisy - p.clean) for p in pairs), strict=True)
+    )
+    first = np.arange(len(voices[0])) // (3 * RATE) % 2
+    rows = []
+    for label, bleed in {"None": 0, "20 dB down": 0.1, "12 dB down": 0.25, "6 dB down": 0.5}.items():
+        cells = []
+        for latency_ms in FORMS.values():
+            changes = []
+            for i in range(10):
+                own = np.c_[voices[i] * first, voices[i + 10] * (1 - first)]
+                speech = own + bleed * np.roll(own[:, ::-1], 50, axis=0)
+                x = speech + 0.18 * np.c_[noises[i], noises[i + 7]]
+                ours, alone = (_clean(x, latency_ms=latency_ms, link_channels=link) for link in (None, False))
+                changes += [si_sdr(s, a) - si_sdr(s, b) for s, a, b in zip(speech.T, ours.T, alone.T, strict=True)]
+            cells.append(f"{np.mean(changes):+.1f}, at worst {min(changes):+.1f}")
+        rows.append([label, *cells])
+    publish("tracks", ["The other voice", *FORMS], rows)
+    rows = []
+    for label, link in {"Each channel alone": False, "By default": None}.items():
+        cells = []
+        for latency_ms in FORMS.values():
+            mixtures = ((voices[i], voices[i][:, None] + 0.56 * np.c_[noises[i], noises[i + 7]]) for i in range(10))
+            swings = [_swings(voice, _clean(x, latency_ms=latency_ms, link_channels=link)) for voice, x in mixtures]
+            cells.append(f"{max(map(max, swings)):.1f} dB, {np.mean(np.concatenate(swings) > 4):.1%}")
+        rows.append([label, *cells])
+    publish("centre", ["", *FORMS], rows)
+
+
+def room(scenes: Path, corpus: Path) -> None:
+    """What `dereverb` gains in rooms, and costs on dry speech."""
+    dns = [(p.clean[:, None], p.noisy) for p in load(corpus, "dns")]
+    dry = clips(corpus / "dev/arctic/test")
+    rows = [
+        ["Unprocessed", _cell(_scores(_scene(scenes, "rooms"), lambda x: x)[:2]), _cell(_scores(dns, lambda x: x)), ""]
+    ]
+    for form, latency_ms in FORMS.items():
+        for label, dereverb in {form: False, f"{form}, `dereverb=True`": True}.items():
+            clean = partial(_clean, latency_ms=latency_ms, dereverb=dereverb)
+            kept = [si_sdr(x, clean(x)) for x in dry]
+            rooms = _cell(_scores(_scene(scenes, "rooms"), clean)[:2])
+            rows.append([label, rooms, _cell(_scores(dns, clean)), f"{np.mean(kept):.1f}, at worst {min(kept):.1f}"])
+    publish("room", ["", "rooms", "dns", "Clean ARCTIC, SI-SDR"], rows)
+
+
+@cache
+def _scene(scenes, name):
+    paths = listing(scenes / name / "noisy")
+    return [(read_whole(scenes / name / "clean" / path.name)[0], read_whole(path)[0]) for path in paths]
+
+
+def _scores(pairs, clean):
+    """The mean PESQ, STOI and SI-SDR of the first channel."""
+    firsts = ((speech[:, 0], clean(x).reshape(len(x), -1)[:, 0]) for speech, x in pairs)
+    return np.mean([[score(speech, y, RATE) for score in (pesq, stoi, si_sdr)] for speech, y in firsts], axis=0)
+
+
+def _cell(scores, sign=""):
+    return " / ".join(f"{score:{sign}.{digits}f}" for score, digits in zip(scores, (2, 3, 1), strict=False))
+
+
+def _cues(ears):
+    """The ratio of the two ears' levels in dB, and the lag of their greatest correlation in ms."""
+    left, right = soxr.resample(ears, RATE, 6 * RATE).T
+    near = signal.correlate(left, right)[len(left) - 97 : len(left) + 96]
+    return np.array([20 * np.log10(left.std() / right.std()), (np.argmax(near) - 96) / 96])
+
+
+def _swings(voice, y):
+    """How much more of the voice one side keeps than the other, in each 100 ms within 20 dB of the loudest."""
+    left, right, whole = (np.abs(np.sum((x * voice).reshape(-1, RATE // 10), axis=1)) for x in (*y.T, voice))
+    spoken = whole > whole.max() / 100
+    return np.abs(20 * np.log10(left[spoken] / right[spoken]))
+
+
+def _separated(method, x):
+    """As many outputs as microphones, each as the first microphone hears it, after 20 iterations."""
+    import pyroomacoustics
+
+    np.random.seed(0)  # noqa: NPY002 - FastMNMF2 starts from the global generator
+    frames = signal.ShortTimeFFT(signal.get_window("hann", 2048), 512, RATE)
+    sources = getattr(pyroomacoustics.bss, method)(frames.stft(x.T).T, n_iter=20)
+    return frames.istft(sources.T, k1=len(x)).T
