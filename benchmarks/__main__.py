@@ -5,7 +5,17 @@ os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"  # befo
 
 import cyclopts
 
-from benchmarks import cepstral_paper, endurance, grid, microphones, parametric_paper, quality, recognition, speed
+from benchmarks import (
+    cepstral_paper,
+    endurance,
+    finishing,
+    grid,
+    microphones,
+    parametric_paper,
+    quality,
+    recognition,
+    speed,
+)
 
 app = cyclopts.App(name="python -m benchmarks", help="Measure voxsift, and rewrite the tables in docs/.")
 for command in (
@@ -19,6 +29,8 @@ for command in (
     microphones.microphone_speed,
     microphones.tracks,
     microphones.room,
+    finishing.finishing,
+    finishing.assessing,
     parametric_paper.parametric_paper,
     cepstral_paper.cepstral_paper,
     recognition.choose_preset,

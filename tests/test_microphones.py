@@ -153,3 +153,30 @@ def test_the_level_does_not_matter(latency_ms):
 def test_the_papers_methods_clean_each_channel_alone():
     x = scene(2)[1]
     np.testing.assert_array_equal(clean(x, method="mmse-ggp"), clean(x, method="mmse-ggp", link_channels=False))
+
+
+@pytest.mark.parametrize("latency_ms", [None, 20])
+def test_the_input_that_mono_mixes_back_comes_from_the_same_channels(latency_ms):
+    x, apart, late = scene(3)[1], tracks(0)[1], slice(RATE, None)
+    for channels, expected in ((x, x[:, 0]), (np.c_[x[:, 0], -x[:, 0]], x[:, 0]), (apart, apart.sum(axis=1))):
+        assert (
+            error_db(clean(channels, latency_ms=latency_ms, mono=True, max_reduction_db=0)[late], expected[late]) < -100
+        )
+
+
+def test_decompose_explains_a_copy_by_its_original():
+    x = example()[1]
+    both, one = voxsift.decompose(np.c_[x, -x], RATE), voxsift.decompose(x, RATE)
+    for name in ("gains", "speech", "noise", "activations"):
+        assert error_db(getattr(both, name)[..., 1], getattr(one, name)) < -100
+
+
+@pytest.mark.parametrize("latency_ms", [None, 20])
+def test_a_talker_who_jumps_elsewhere_loses_little_and_is_soon_followed(latency_ms):
+    (speech, x), moved = scene(2), heard(voice(0), 2, 8)
+    x = np.r_[x, moved + x - speech, moved + x - speech]
+    together, alone = (
+        clean(x, latency_ms=latency_ms, link_channels=link)[:, 0].reshape(3, -1) for link in (None, False)
+    )
+    for stretch, gain in ((1, -1.5), (2, 1)):
+        assert si_sdr(moved[:, 0], together[stretch]) > si_sdr(moved[:, 0], alone[stretch]) + gain

@@ -46,7 +46,7 @@ class Cleaning:
     loudness: float | None = None
     """Set the loudness to this many LUFS, such as -16, with true peaks under -1 dBTP. For files only."""
     link_channels: Annotated[bool | None, Parameter(negative="--no-link-channels")] = None
-    """Give all channels one gain, which holds a stereo image still; or clean each alone."""
+    """Give all channels one gain, or clean each alone. By default, those that hear one scene are cleaned together."""
     mono: bool = False
     """Combine all channels into one."""
     method: MethodName = None

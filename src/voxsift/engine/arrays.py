@@ -33,7 +33,8 @@ def enhance(samples: ArrayLike, rate: int, *, axis: int = 0, **options: Unpack[K
         declip: Rebuild clipped peaks.
         even: Bring all talkers to one level.
         loudness: Set the loudness to this many LUFS, with true peaks under -1 dBTP.
-        link_channels: Give all channels one gain, which holds a stereo image still; or, if False, clean each alone.
+        link_channels: True gives all channels one gain, and False cleans each alone. By default, those that hear
+            one scene are cleaned together, and separate tracks apart.
         mono: Combine all channels into one, and return the shape (samples,).
     """
     return _clean(as_array(samples), rate, axis, resolve(**options))[0]

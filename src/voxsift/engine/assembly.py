@@ -1,5 +1,6 @@
 """Which stages run, and in which order, for which options."""
 
+from collections.abc import Callable
 from typing import cast
 
 from voxsift.engine.options import Options
@@ -15,8 +16,11 @@ from voxsift.stages.room import Room
 from voxsift.stages.treble import Treble
 
 
-def assemble(feed: Feed, options: Options, start_method: Starter, *, causal: bool) -> list[Stage]:
-    """The stages between analysis and synthesis. If `causal`, none may look ahead."""
+def assemble(feed: Feed, options: Options, prepare: Callable[[bool], Starter], *, causal: bool) -> list[Stage]:
+    """The stages between analysis and synthesis. If `causal`, none may look ahead.
+
+    `prepare(causal)` gives the method in either form.
+    """
     stages: list[Stage] = []
     several, guided = feed.channels > 1, isinstance(options.method, Guided)
     deciding = several and options.link_channels is None and guided
@@ -28,8 +32,7 @@ def assemble(feed: Feed, options: Options, start_method: Starter, *, causal: boo
     if options.method.wants_hum_removed:
         stages.append(Hum(out()))
     if deciding:
-        start_scouts = options.method.prepare(feed.framing, causal=True, voice=options.voice, noise=options.noise)
-        scouts = cast(CompiledStage, start_scouts(feed._replace(detail=False)))
+        scouts = cast(CompiledStage, prepare(True)(feed._replace(detail=False)))
         leaders_only = options.mono and not options.dereverb
         stages.append(microphones := Microphones(out(), scouts, causal=causal, leaders_only=leaders_only))
         plan = microphones.plan
@@ -37,13 +40,13 @@ def assemble(feed: Feed, options: Options, start_method: Starter, *, causal: boo
         stages.append(Room(out(), causal=causal, plan=plan))
     if deciding:
         stages.append(Thin(out(), microphones.plan, leaders_only=options.mono))
-    stages.append(method := start_method(out()))
+    stages.append(method := prepare(causal)(out()))
     if method.modelled < feed.framing.bins:
         stages.append(Treble(method, method.modelled, gated=guided))
     if feed.detail:
-        stages.append(Witness(out(), method))
+        stages.append(Witness(out(), method, plan if deciding else None))
     if plan is not None and not (deciding and options.mono):
         stages.append(Link(out(), method, plan))
     if several and options.mono:
-        stages.append(Mix(out(), mean=not deciding))
+        stages.append(Mix(out(), plan if deciding else None))
     return stages

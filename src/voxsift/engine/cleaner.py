@@ -1,7 +1,7 @@
 """The one engine behind arrays, files and streams: analysis, a chain of stages, synthesis."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from voxsift.frames.synthesis import Synthesiser
 from voxsift.methods.base import Method, Starter
 from voxsift.stages.base import Feed, Queue
 from voxsift.stages.chain import Chain
+from voxsift.stages.channels import Mix
 from voxsift.store.profile import Profile
 
 _FRAME_SAMPLES = 1 << 17  # analysed per pass, which bounds memory and stays in cache
@@ -39,10 +40,11 @@ class Cleaner:
         self.framing = framing = options.method.framing(check_rate(rate), options.latency_ms)
         feed = Feed(framing, check_channels(channels), detail, map_channels)
         causal = causal or options.latency_ms is not None
-        start_method = _prepared(options.method, options.method.stamp(), framing, causal, options.voice, options.noise)
-        self.chain = Chain(assemble(feed, options, start_method, causal=causal))
+        prepare = partial(_prepared, options.method, options.method.stamp(), framing, options.voice, options.noise)
+        self.chain = Chain(assemble(feed, options, prepare, causal=causal))
         self.channels_out = self.chain.out.channels
-        self.analyser, self.synthesiser = Analyser(framing, feed.channels), Synthesiser(framing, self.channels_out)
+        self.analyser, last = Analyser(framing, feed.channels), self.chain.stages[-1]
+        self.synthesiser = Synthesiser(framing, self.channels_out, last.shares if isinstance(last, Mix) else None)
         self.latency = framing.latency + self.chain.look_ahead * framing.hop
         """How many samples must follow a sample, at worst, before it comes out."""
         self.floor = gain_floor(options.max_reduction_db)
@@ -83,6 +85,6 @@ def gain_floor(max_reduction_db: float) -> float:
 
 @lru_cache(maxsize=16)
 def _prepared(
-    method: Method, stamp: str, framing: Framing, causal: bool, voice: Profile | None, noise: tuple[Profile, ...]
+    method: Method, stamp: str, framing: Framing, voice: Profile | None, noise: tuple[Profile, ...], causal: bool
 ) -> Starter:
     return method.prepare(framing, causal=causal, voice=voice, noise=noise)

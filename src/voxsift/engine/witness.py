@@ -4,18 +4,27 @@ import numpy as np
 
 from voxsift.methods.base import MethodStage
 from voxsift.stages.base import Feed, Stage
+from voxsift.stages.plan import LEADER, each_alone
 
 
 class Witness(Stage):
-    """Changes nothing, and keeps what went into `method` and what has come of it."""
+    """Changes nothing, and keeps what went into `method` and what has come of it.
 
-    def __init__(self, feed: Feed, method: MethodStage) -> None:
+    A channel that `plan` has silenced is explained by its leader.
+    """
+
+    def __init__(self, feed: Feed, method: MethodStage, plan: np.ndarray | None = None) -> None:
         super().__init__(feed)
         self.beside = self._method = method
+        self._plan = each_alone(feed.channels) if plan is None else plan
         self._seen: list[np.ndarray] = []
+        self._sources: list[np.ndarray] = []
 
     def process(self, spectra: np.ndarray, reference: np.ndarray | None = None) -> np.ndarray:
         self._seen.append(np.array([reference, spectra]))
+        for frame in spectra if reference is None else reference:
+            leaders = self._plan[len(self._sources) % len(self._plan), :, LEADER]
+            self._sources.append(np.where(frame.any(axis=1), np.arange(len(frame)), leaders))
         return spectra
 
     def explain(self, floor: float) -> dict[str, np.ndarray]:
@@ -25,4 +34,6 @@ class Witness(Stage):
         parts["speech"] = np.hstack([parts["speech"], np.abs(cleaned[:, top:])])
         parts["noise"] = np.hstack([parts["noise"], np.abs(noisy[:, top:] - cleaned[:, top:])])
         kept = np.abs(floor * noisy + (1 - floor) * cleaned)
-        return parts | {"gains": np.divide(kept, heard, out=np.full_like(kept, floor), where=heard > 0)}
+        parts["gains"] = np.divide(kept, heard, out=np.full_like(kept, floor), where=heard > 0)
+        sources = np.array(self._sources)[:, None]
+        return {name: np.take_along_axis(part, sources, axis=2) for name, part in parts.items()}

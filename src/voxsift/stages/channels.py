@@ -6,7 +6,7 @@ import numpy as np
 
 from voxsift.kernels.jit import inner
 from voxsift.stages.base import CompiledStage, Feed, Stage, copy_bins, power
-from voxsift.stages.plan import BOND, COPY, INVERSE, LEADER, SCENE
+from voxsift.stages.plan import BOND, COPY, INVERSE, LEADER, SCENE, each_alone
 
 
 class Thin(CompiledStage):
@@ -31,10 +31,12 @@ class Link(CompiledStage):
 
 
 class Mix(CompiledStage):
-    """The mean of the channels, or their sum."""
+    """The sum of the leaders in `plan`, or else the mean of all channels. `shares` is as a `Synthesiser` takes it."""
 
-    def __init__(self, feed: Feed, *, mean: bool = True) -> None:
-        super().__init__(feed, _mix, [(1 / feed.channels if mean else 1.0,)], channels=1)
+    def __init__(self, feed: Feed, plan: np.ndarray | None = None) -> None:
+        share, plan = (1 / feed.channels, each_alone(feed.channels)) if plan is None else (1.0, plan)
+        self.shares = np.zeros(plan.shape[:2], np.float32)
+        super().__init__(feed, _mix, [(plan, np.zeros(1, int), share, self.shares)], channels=1)
 
 
 def _thin(box: Any, spectra: np.ndarray, _: np.ndarray, out: np.ndarray) -> None:
@@ -99,10 +101,13 @@ def _apply(gain: np.ndarray, spectrum: np.ndarray, out: np.ndarray) -> None:
 
 
 def _mix(box: Any, spectra: np.ndarray, _: np.ndarray, out: np.ndarray) -> None:
-    share = np.float32(box[0][0])
+    plan, frames, whole, shares = box[0]
     for t in range(len(out)):
+        slot = (frames[0] + t) & (len(plan) - 1)
         for k in range(out.shape[2]):
             out[t, 0, k] = 0
         for c in range(spectra.shape[1]):
-            for k in range(out.shape[2]):
+            share = shares[slot, c] = np.float32(whole * (plan[slot, c, LEADER] == c))
+            for k in range(out.shape[2] if share else 0):
                 out[t, 0, k] += share * spectra[t, c, k]
+    frames[0] += len(out)

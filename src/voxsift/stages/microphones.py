@@ -1,14 +1,14 @@
 """Filtering the channels of a scene together, so that each has less noise and the same speech.
 
 The scouts' gain m says how much of each bin is speech. It sorts the taps a(t) into two covariances: R_s with weights
-m^4, and R_n with (1 - m)^4. Each channel c then gets the speech-distortion-weighted Wiener filter (Doclo et al. 2007)
+m^4, and R_n with (1 - m)^4. Each channel c then gets the speech-distortion-weighted Wiener filter
 
     (R_s + mu R_n) W = R_s e_c
 
 which needs no geometry, and keeps each talker's place. Where there is much noise mu shrinks, and W is scaled back up
 towards the speech's level: it steers, and leaves the turning down to the method. Otherwise it would swallow each sound
-that is new to a bin. Live, a talker whom W has not heard yet could still be lost, so each frame gets back as much of
-what W removed as the scouts hold to be speech.
+that is new to a bin. A talker who moves, or whom W has not heard yet, could still be lost. So each frame gets back as
+much of what W removed as the scouts hold to be speech.
 """
 
 from typing import Any, NamedTuple
@@ -40,7 +40,7 @@ _SPEECH, _NOISE = range(2)
 _MEMORY = 700  # steps
 _MU, _MOST_NOISE = 1.3, 7.0  # mu, unless that makes mu R_n more than this many times R_s
 _PRIOR = 3.0  # steps' worth of speech from every direction, which draws a young W towards e_c
-_VARIETY = 0.003
+_VARIETY = 0.003  # a bin is filtered in full once this share of a channel is its own
 _BURST = 1e3  # a frame this far above the recent peak may be a click, which would swamp the covariances
 
 
@@ -129,7 +129,8 @@ def _run(box: Any, spectra: np.ndarray, _: np.ndarray, out: np.ndarray) -> None:
     for t in range(len(spectra)):
         frame, now, heard, audible = s.frames[0], spectra[t : t + 1], spectra[t], False
         step, phase = divmod(frame, s.stride)
-        slot, row = frame & (len(s.roots) - 1), s.plan[(frame - ahead) & (len(s.plan) - 1)]
+        slot, due = frame & (len(s.roots) - 1), (frame - ahead) & (len(s.roots) - 1)
+        row = s.plan[(frame - ahead) & (len(s.plan) - 1)]
         find_twins(s.survey.twins, verdict, listening, heard)
         record(f.recent, frame, heard)
         for c in range(channels):
@@ -173,7 +174,7 @@ def _run(box: Any, spectra: np.ndarray, _: np.ndarray, out: np.ndarray) -> None:
                 for member in range(outputs):
                     c = taps[member, CHANNEL]
                     predict(f.recent, taps, weights, member, frame - ahead, s.work)
-                    share = 1.0 if ahead else _noise_share(heard[c], s.work, roots, s.losses[c], 1 - 0.5 / s.stride)
+                    share = _noise_share(out[t, c], s.work, s.roots[due, first], s.losses[c], 1 - 0.5 / s.stride)
                     _subtract(s.work, np.float32(share), out[t, c])
         if audible and frame % (STEPS * s.stride) == 0:
             survey(s.survey, heard, s.kept[0])

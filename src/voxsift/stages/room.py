@@ -1,4 +1,4 @@
-"""Taking out late reverberation by weighted prediction error (Nakatani et al. 2010; Yoshioka and Nakatani 2012).
+"""Taking out late reverberation by weighted prediction error (WPE).
 
 In each bin, whatever the frames from 30 ms back and beyond predict of the present one is taken for the room's echo:
 
@@ -6,7 +6,7 @@ In each bin, whatever the frames from 30 ms back and beyond predict of the prese
 
 The taps a(t) come from all channels of a scene. The variance is the power of y, so the quiet tails count most.
 
-Departures from the papers, all to spare the voice: the ridge; the variance grows while a note is held; no bin grows by
+Departures from plain WPE, all to spare the voice: the ridge; the variance grows while a note is held; no bin grows by
 more than 3 dB; and the echo is subtracted only as far as it has proved right on frames that W had not yet seen. After
 dry speech it predicts tails that never come.
 """
