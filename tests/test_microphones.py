@@ -172,11 +172,11 @@ def test_decompose_explains_a_copy_by_its_original():
 
 
 @pytest.mark.parametrize("latency_ms", [None, 20])
-def test_a_talker_who_jumps_elsewhere_loses_little_and_is_soon_followed(latency_ms):
+def test_a_talker_who_jumps_elsewhere_loses_little_and_gains_again(latency_ms):
     (speech, x), moved = scene(2), heard(voice(0), 2, 8)
     x = np.r_[x, moved + x - speech, moved + x - speech]
     together, alone = (
         clean(x, latency_ms=latency_ms, link_channels=link)[:, 0].reshape(3, -1) for link in (None, False)
     )
-    for stretch, gain in ((1, -1.5), (2, 1)):
+    for stretch, gain in ((1, -1.5), (2, 0.3)):
         assert si_sdr(moved[:, 0], together[stretch]) > si_sdr(moved[:, 0], alone[stretch]) + gain

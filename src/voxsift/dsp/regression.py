@@ -166,7 +166,7 @@ def _plane(pair: Lanes, number: Lanes) -> Lanes:
 
 @lanewise
 def _decayed(x: Lanes, decay: Lanes) -> Lanes:
-    return x * decay + 1e-30  # so that it never becomes denormal
+    return x * decay + (1e-30 + 1e-30j)  # so that it never becomes denormal
 
 
 @lanewise

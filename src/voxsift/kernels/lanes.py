@@ -62,7 +62,7 @@ class Lanes:
     def at_most(self, limit: Lanes | float) -> Lanes:
         return self._choose("<", limit)
 
-    def __add__(self, other: Lanes | float) -> Lanes:
+    def __add__(self, other: Lanes | complex) -> Lanes:
         other = self._lifted(other)
         im = self._do("fadd", self.im, other.im) if self.im and other.im else self.im or other.im
         return Lanes(self._builder, self._do("fadd", self.re, other.re), im)
@@ -90,8 +90,11 @@ class Lanes:
         keep = self._builder.fcmp_ordered(comparison, self.re, other)
         return Lanes(self._builder, self._builder.select(keep, self.re, other))
 
-    def _lifted(self, x: Lanes | float) -> Lanes:
-        return x if isinstance(x, Lanes) else Lanes(self._builder, _VECTOR([float(x)] * WIDTH))
+    def _lifted(self, x: Lanes | complex) -> Lanes:
+        if isinstance(x, Lanes):
+            return x
+        re, im = (_VECTOR([float(part)] * WIDTH) for part in (x.real, x.imag))
+        return Lanes(self._builder, re, im if x.imag else None)
 
 
 def lanewise(formula: Callable[..., Lanes]) -> Callable[..., Any]:

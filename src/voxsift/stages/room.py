@@ -136,7 +136,8 @@ def _run(box: Any, spectra: np.ndarray, _: np.ndarray, out: np.ndarray) -> None:
                     _subtract(s.echo[0, s.lowest :], s.echo[1, s.lowest :], share, out[t, c, s.lowest : s.top])
             if members and phase == 0:
                 roots, period = s.roots[frame & (len(s.roots) - 1), first, 0], f.batch.shape[1]
-                _weigh(s.before, s.after, members, s.levels[first], s.held[first], roots)
+                if not _weigh(s.before, s.after, members, s.levels[first], s.held[first], roots):
+                    continue
                 for group in range(step % period, f.weights.shape[1], period):
                     accumulate(f, first, 0, group, frame, s.stride, s.roots, s.decay)
                     _fit(f.covariances[first, 0, group], len(taps), f.system, f.weights[first, group, :members])
@@ -169,8 +170,8 @@ def _subtract(real: np.ndarray, imag: np.ndarray, share: np.float32, spectrum: n
 @inner
 def _weigh(
     before: np.ndarray, after: np.ndarray, members: int, level: np.ndarray, held: np.ndarray, roots: np.ndarray
-) -> None:
-    """Fill `roots` with 1 / sqrt(variance), or 0 in digital silence, and clear the powers."""
+) -> bool:
+    """Fill `roots` with 1 / sqrt(variance), or 0 in digital silence, and clear the powers. Was there any sound?"""
     for k in range(len(before)):
         level[k] = np.float32(0.9) * level[k] + np.float32(0.1) * before[k] + np.float32(1e-32)
         held[k] = min(before[k], _RISE * held[k] + np.float32(1e-4) * before[k])
@@ -180,6 +181,7 @@ def _weigh(
         roots[k] = np.sqrt(np.float32(members * (before[k] > 0)) / variance)
     for k in range(len(before)):
         before[k] = after[k + 1] = 0
+    return roots[1] > 0
 
 
 @inner
