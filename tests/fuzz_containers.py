@@ -27,6 +27,7 @@ def read(data):
     with suppress(VoxsiftError):
         chunked.check_sample_slots(layout.body)
     mp4.media_size(layout.body)
+    mp4.data_tracks(layout.body)
     if layout.container is OGG:
         list(ogg.resumptions(layout.body))
     output = io.BytesIO(OUTPUTS.get(layout.container, b""))

@@ -65,9 +65,10 @@ def describe(path):
         }, tags
 
 
-def packets(path, kind):
+def packets(path, kind, index=0):
     with av.open(str(path)) as container:
-        return [(round(float((p.pts or 0) * p.time_base), 3), bytes(p)) for p in container.demux(**{kind: 0}) if p.size]
+        found = container.demux(**{kind: index})
+        return [(round(float((p.pts or 0) * p.time_base), 3), bytes(p)) for p in found if p.size]
 
 
 def rewrite(source, name=None, **wishes):

@@ -63,6 +63,17 @@ def test_the_option_that_a_warning_gives_spares_the_sound(cli, tmp_path):
     assert (np.array_equal(y[:64000], x[:64000]), np.array_equal(y[:, 1], x[:, 1])) == (True, True)
 
 
+def test_in_place_erases_an_intro_only_when_told_to(cli, tmp_path):
+    speech = example(16000, 6)[0]
+    source = write(tmp_path / "a.wav", np.r_[np.random.default_rng(0).normal(0, speech.std(), 64000), speech])
+    before = source.read_bytes()
+    status, _, err = cli("enhance", "a.wav", "--in-place")
+    assert (status, "--keep 0:00-0:0" in err, source.read_bytes()) == (1, True, before)
+    with pytest.warns(UserWarning, match="nearly all removed"):
+        voxsift.enhance_file(source, in_place=True, overwrite=True)
+    assert source.read_bytes() != before
+
+
 @pytest.mark.parametrize("level", [1e-4, 32768])
 def test_only_loud_removals_are_reported(level):
     def said(speech, noise):

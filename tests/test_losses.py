@@ -4,6 +4,7 @@ import gc
 import os
 import struct
 import sys
+from fractions import Fraction
 
 import av
 import numpy as np
@@ -209,6 +210,37 @@ def test_sound_after_a_hole_keeps_its_time(tmp_path, name):
     with pytest.raises(VoxsiftError, match=r"not replaced.*damaged"):
         enhance_file(source, in_place=True, method="mmse-ggp")
     assert source.read_bytes() == before
+
+
+@pytest.mark.parametrize(("name", "kind"), [("a.mp4", b"gpmd"), ("a.mp4", b"rtmd"), ("a.mov", b"mebx")])
+def test_a_cameras_data_and_timecode_tracks_are_kept(tmp_path, ffmpeg, name, kind):
+    with av.open(ffmpeg("-i v.mp4 -i s.wav -c:v copy b.mp4")) as film, av.open(tmp_path / "c.mp4", "w") as output:
+        streams, data = [*map(output.add_stream_from_template, film.streams)], output.add_data_stream("bin_data")
+        for i in range(3):
+            packet = av.Packet(b"motion, reading %d" % i * 2)
+            packet.stream, packet.time_base, packet.pts, packet.dts, packet.duration = data, Fraction(1, 4), i, i, 1
+            output.mux(packet)
+        for packet in (packet for packet in film.demux() if packet.size):
+            packet.stream = streams[packet.stream.index]
+            output.mux(packet)
+    source = ffmpeg("-i c.mp4 -map 0 -c copy -timecode 02:00:00:00 d.mp4").rename(tmp_path / name)
+    brand = b"ftypqt  " if name == "a.mov" else b"ftypisom"
+    target = whole(edit(source, lambda data: data.replace(b"gpmd", kind).replace(b"ftypisom", brand)))
+    assert [packets(target, "data", i) for i in (0, 1)] == [packets(source, "data", i) for i in (0, 1)]
+    with av.open(target) as result:
+        assert (result.streams[0].metadata["timecode"], kind in target.read_bytes()) == ("02:00:00:00", True)
+
+
+def test_a_data_stream_that_is_left_out_is_named(ffmpeg):
+    source = ffmpeg("-i v.mp4 -i s.wav -c:v copy -timecode 02:00:00:00 a.mov")
+    assert "(data) is left out" in " ".join(rewrite(source, "a.mkv")[1])
+
+
+@pytest.mark.parametrize("flags", ["faststart", "frag_keyframe+empty_moov", "0"])
+def test_an_mp4_file_starts_as_fast_as_it_did(ffmpeg, flags):
+    target = whole(source := ffmpeg(f"-i v.mp4 -i s.wav -c:v copy -metadata title=T -movflags {flags} a.mp4"))
+    assert (target.read_bytes().index(b"moov") < target.read_bytes().index(b"mdat")) == (flags != "0")
+    assert [data for _, data in packets(target, "video")] == [data for _, data in packets(source, "video")]
 
 
 def test_sound_that_an_edit_list_hides_is_named(ffmpeg):

@@ -1,6 +1,7 @@
 """Carrying the streams that are not cleaned into the output. What has no room there, the audit names."""
 
 import base64
+import io
 from collections.abc import Iterator
 from typing import Any
 
@@ -24,6 +25,8 @@ def add_copy(output: OutputContainer, source: Source, old: Any, row: Format, sam
             return None
     elif kind == "attachment":
         return output.add_stream_from_template(old) if row.muxer == "matroska" else None
+    elif kind == "data" and same and row.muxer in ("mov", "mp4") and old.id in source.data_tracks:
+        return _add_data(output, old)
     elif kind not in ("video", "subtitle") or row.holds != "video":
         return None
     try:
@@ -52,6 +55,23 @@ def copied_packets(source: Source, container: Any, streams: dict[Any, Any]) -> I
         if packet.size:
             packet.stream = streams[packet.stream.index]
             yield packet
+
+
+def _add_data(output: OutputContainer, old: Any) -> Any:
+    """FFmpeg writes only GoPro's kind of data track, and to QuickTime only from a template.
+
+    The track gets its own description back when the tags are carried over.
+    """
+    with av.open(file := io.BytesIO(), "w", "mp4") as small:
+        packet = av.Packet(b"\0")
+        packet.stream, packet.pts, packet.dts = small.add_data_stream("bin_data"), 0, 0
+        small.mux(packet)
+    file.seek(0)
+    with av.open(file, "r", "mp4") as small:
+        stream = output.add_stream_from_template(small.streams[0])
+    stream.time_base = old.time_base
+    stream.metadata.clear()
+    return stream
 
 
 def _attach_cover(output: OutputContainer, source: Source, old: Any) -> None:

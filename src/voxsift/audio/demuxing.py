@@ -11,7 +11,7 @@ from typing import Any
 import av
 from av.container import InputContainer
 
-from voxsift.audio.containers import OGG, layout_of, ogg
+from voxsift.audio.containers import MP4, OGG, layout_of, mp4, ogg
 from voxsift.audio.formats import FORMATS
 from voxsift.audio.recording import Findings
 from voxsift.errors import VoxsiftError
@@ -32,7 +32,8 @@ def open_container(path: Path, span: tuple[int, int] | None = None, **options: s
 def kind_of(stream: Any) -> str:
     if stream.disposition & av.stream.Disposition.attached_pic:
         return "cover"
-    return "chapters" if stream.type == "data" and stream.name == "bin_data" else stream.type
+    # FFmpeg stops reading the track that it has made chapters of.
+    return "chapters" if stream.type == "data" and stream.discard == av.stream.Discard.all else stream.type
 
 
 class Source:
@@ -71,6 +72,12 @@ class Source:
     def has_strays(self) -> bool:
         with layout_of(self.path) as layout:
             return bool(layout.strays())
+
+    @cached_property
+    def data_tracks(self) -> set[int]:
+        """The `id` of each data stream that can be copied into a file of the same format."""
+        with layout_of(self.path) as layout:
+            return mp4.data_tracks(layout.body) if layout.container is MP4 else set()
 
     def _demuxed(self, container: InputContainer, *indices: int) -> Iterator[av.Packet]:
         if any(index >= len(container.streams) for index in indices):

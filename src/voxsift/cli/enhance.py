@@ -58,7 +58,7 @@ def enhance(
         noise_from: Learn the noise from this stretch of each input, such as 0:00-0:08.
         removed: Also write what was taken out, to this file.
         report: Also write a web page to see and hear the result. For many files, a table.
-        overwrite: Replace outputs that exist, and clean in place what was cleaned before.
+        overwrite: Replace outputs that exist, and clean in place what was cleaned before or would lose its music.
         in_place: Replace the inputs, unless something of them would be lost.
         skip_clean: Copy recordings that are clean already, byte for byte.
         copy_others: Also copy a folder's other files, such as transcripts.

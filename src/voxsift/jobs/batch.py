@@ -152,7 +152,7 @@ def _settled(output: Output, future: Future) -> Outcome:
             if facts.copied and output.in_place:
                 draft.unlink()
                 return replace(outcome, status="skipped", reason=CLEAN)
-            if not output.commit(draft, fingerprints, facts.losses):
+            if not output.commit(draft, fingerprints, facts):
                 return Outcome(task.source, task.target, "skipped", DONE_ALREADY)
         outcome.status, outcome.warnings = "copied" if facts.copied else "done", facts.losses + notes
     except CancelledError:

@@ -43,6 +43,8 @@ class Facts:
     assessment: Assessment | None = None
     copied: bool = False
     """It was clean, and the draft has its very bytes."""
+    erased: list[str] = field(default_factory=list)
+    """What cleaning took out that may have been wanted, and how to spare it."""
 
 
 def clean_into(
@@ -92,11 +94,12 @@ def clean_into(
         f"track {i}: " * (len(runs) > 1) + note for i, run in enumerate(runs, 1) for note in run.erasure.warnings()
     ]
     seconds = first.length / track.rate
+    erased = list(notes)
     if recipe.keep and (late := max(start for start, _ in recipe.keep)) > seconds:
         notes.append(f"a stretch to keep starts at {late:g} s, and the audio ends at {seconds:.1f} s")
     for note in notes + audit.notes:
         warnings.warn(note, stacklevel=2)
-    return Facts(seconds, audit.losses, first.assessor.result() if first.assessor else first.assessment)
+    return Facts(seconds, audit.losses, first.assessor.result() if first.assessor else first.assessment, erased=erased)
 
 
 def removed_into(source: Path, draft: Path, suffix: str, recipe: Recipe, *, threads: int = 1) -> None:

@@ -48,7 +48,7 @@ def enhance_file(
     Args:
         source: The file to clean.
         target: Where to write; another extension picks another format. By default talk.clean.m4a for talk.m4a.
-        overwrite: Replace outputs that exist, and clean in place what was cleaned before.
+        overwrite: Replace outputs that exist, and clean in place what was cleaned before or would lose its music.
         in_place: Replace the input, unless something of it would be lost.
         noise_from: The start and end, in seconds, of a stretch of noise alone to learn from.
         removed: Also write what was taken out, to this file.
@@ -70,7 +70,7 @@ def enhance_file(
             output.prepare()
             with working_in(output.path.parent):
                 draft = write_draft(task, recipe, recorded=bool(output.ledger), overwrite=overwrite, threads=cores())
-                if output.commit(draft.path, draft.fingerprints, draft.facts.losses):
+                if output.commit(draft.path, draft.fingerprints, draft.facts):
                     notes = draft.facts.losses
     for note in notes:
         warnings.warn(note, stacklevel=2)

@@ -9,6 +9,7 @@ import voxsift
 from voxsift.access import make_folder
 from voxsift.atomic import commit, real, stamp
 from voxsift.errors import VoxsiftError
+from voxsift.jobs.cleaning import Facts
 from voxsift.jobs.ledger import COPY, IN_PLACE_LEDGER, Entry, cleanings, ledger_at
 from voxsift.jobs.plan import Task, replaces_input
 from voxsift.jobs.recipe import Recipe
@@ -49,12 +50,14 @@ class Output:
                 make_folder(self.task.target.parent, self.task.source.parent, levels)
         self.path.parent.mkdir(parents=True, exist_ok=True)
 
-    def commit(self, draft: Path, fingerprints: list[str], losses: list[str]) -> bool:
+    def commit(self, draft: Path, fingerprints: list[str], facts: Facts) -> bool:
         """Name `draft`, or remove it. Returns False if another run has done the same work meanwhile."""
         source, target = before = self._stamps
         try:
-            if self.in_place and losses:
-                raise VoxsiftError(f"not replaced, because {'; '.join(losses)}")
+            if self.in_place and facts.losses:
+                raise VoxsiftError(f"not replaced, because {'; '.join(facts.losses)}")
+            if self.in_place and facts.erased and not (self._overwrite or self.task.removed):
+                raise VoxsiftError(f"not replaced, because {'; '.join(facts.erased)}; or, to let it go, --overwrite")
             if stamp(self.task.source) != source:
                 raise VoxsiftError("it changed during the run, so the result was thrown away")
             if self.ledger:
