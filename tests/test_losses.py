@@ -243,6 +243,22 @@ def test_an_mp4_file_starts_as_fast_as_it_did(ffmpeg, flags):
     assert [data for _, data in packets(target, "video")] == [data for _, data in packets(source, "video")]
 
 
+def test_matroskas_repeated_tags_and_its_chapters_are_kept_to_the_byte(tmp_path, ffmpeg):
+    (tmp_path / "m.txt").write_text(
+        ";FFMETADATA1\nartist=A\nartisx=B\n[CHAPTER]\nTIMEBASE=1/10\nSTART=1\nEND=5\ntitle=C\n"
+    )
+    source = ffmpeg("-i v.mp4 -i s.wav -i m.txt -map_metadata 2 -metadata:s:a mood=calm -write_crc32 0 -c:v copy a.mkv")
+    data = edit(source, lambda data: data.replace(b"ARTISX", b"ARTIST").replace(b"\x83und", b"\x83deu")).read_bytes()
+    result, end = whole(source).read_bytes(), data.index(b"\x43\x7c\x83deu") + 6
+    assert (result.count(b"ARTIST"), data[data.rindex(b"\x10\x43\xa7\x70") : end] in result) == (2, True)
+
+
+def test_the_region_of_a_matroska_tracks_language_is_named(ffmpeg):
+    source = ffmpeg("-i s.wav -metadata:s:a title=123456 -write_crc32 0 a.mka")
+    edit(source, lambda data: data.replace(b"\x53\x6e\x86123456", b"\x22\xb5\x9d\x85pt-BR"))
+    assert rewrite(source)[1] == ["the language 'pt-BR' is left out or changed"]
+
+
 def test_sound_that_an_edit_list_hides_is_named(ffmpeg):
     ffmpeg("-i v.mp4 -i s.wav -c:v copy a.mp4")
     assert "stored but not played" in rewrite(ffmpeg("-ss 0.6 -i a.mp4 -c copy b.mp4"))[1][0]

@@ -1,6 +1,7 @@
 """Counting what a file holds, packet by packet, through PyAV."""
 
 import hashlib
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -79,6 +80,8 @@ def _described(stream: Any) -> Stream:
         found.aspect = float(stream.sample_aspect_ratio or 1)
     elif found.kind == "audio" and codec and codec.format:
         found.codec = "PCM" if name.startswith("pcm_") else name
+        if re.search("HE-AAC|Atmos", codec.profile or ""):  # the encoders write only the plain codec
+            found.codec = codec.profile
         found.rate, found.channels = rate_of(codec), codec.channels
         found.subtype = subtype_of(codec) if is_lossless(codec) else ""
         found.integer = codec.format.name[0] in "su"

@@ -29,7 +29,7 @@ _CONTAINERS = [
     OGG := Container(rb"OggS", ogg.parts, ogg.carry),
     MP4 := Container(rb"....(ftyp|moov|mdat|free|wide|skip)", mp4.parts, mp4.carry),
     Container(rb"\x30\x26\xb2\x75", asf.parts, asf.carry),
-    Container(rb"\x1a\x45\xdf\xa3", matroska.parts),
+    Container(rb"\x1a\x45\xdf\xa3", matroska.parts, matroska.carry),
     Container(rb"FLV", packed.flv_parts),
     Container(rb"\x00\x00\x01\xba", packed.program_parts),
     Container(rb"G.{187}G|....G.{191}G", packed.transport_parts),
