@@ -229,6 +229,7 @@ def test_a_cameras_data_and_timecode_tracks_are_kept(tmp_path, ffmpeg, name, kin
     assert [packets(target, "data", i) for i in (0, 1)] == [packets(source, "data", i) for i in (0, 1)]
     with av.open(target) as result:
         assert (result.streams[0].metadata["timecode"], kind in target.read_bytes()) == ("02:00:00:00", True)
+    assert packets(whole(source, "b.m4v"), "data") == packets(source, "data")
 
 
 def test_a_data_stream_that_is_left_out_is_named(ffmpeg):

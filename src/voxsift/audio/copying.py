@@ -25,7 +25,7 @@ def add_copy(output: OutputContainer, source: Source, old: Any, row: Format, sam
             return None
     elif kind == "attachment":
         return output.add_stream_from_template(old) if row.muxer == "matroska" else None
-    elif kind == "data" and same and row.muxer in ("mov", "mp4") and old.id in source.data_tracks:
+    elif kind == "data" and old.id in source.data_tracks(row):
         return _add_data(output, old)
     elif kind not in ("video", "subtitle") or row.holds != "video":
         return None

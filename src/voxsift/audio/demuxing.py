@@ -12,7 +12,7 @@ import av
 from av.container import InputContainer
 
 from voxsift.audio.containers import MP4, OGG, layout_of, mp4, ogg
-from voxsift.audio.formats import FORMATS
+from voxsift.audio.formats import FORMATS, Format
 from voxsift.audio.recording import Findings
 from voxsift.errors import VoxsiftError
 
@@ -73,9 +73,10 @@ class Source:
         with layout_of(self.path) as layout:
             return bool(layout.strays())
 
-    @cached_property
-    def data_tracks(self) -> set[int]:
-        """The `id` of each data stream that can be copied into a file of the same format."""
+    def data_tracks(self, row: Format) -> set[int]:
+        """The `id` of each data stream that can be copied into that format."""
+        if row.muxer not in ("mov", "mp4") or row.holds != "video":
+            return set()
         with layout_of(self.path) as layout:
             return mp4.data_tracks(layout.body) if layout.container is MP4 else set()
 

@@ -37,7 +37,7 @@ def write(like: Recording, contents: Contents, signals: Sequence[Iterable[np.nda
         source = Source(like.path, like.findings)
         container = None if like.tracks[0].stream is None else stack.enter_context(source.open())
         options = _muxer_options(like, contents, target)
-        if same and row.muxer in ("mov", "mp4") and source.data_tracks:
+        if source.data_tracks(row):
             options["write_tmcd"] = "0"  # a timecode's own track is copied
         url = f"file:{target.path.absolute()}"
         output = stack.enter_context(av.open(url, "w", row.muxer, container_options=options, metadata_errors=RAW_TAGS))
