@@ -260,6 +260,14 @@ def test_the_region_of_a_matroska_tracks_language_is_named(ffmpeg):
     assert rewrite(source)[1] == ["the language 'pt-BR' is left out or changed"]
 
 
+def test_the_wav_chunks_within_a_wavpack_file_are_named(tmp_path):
+    header = b"RIFF\0\0\0\0WAVEbext\4\0\0\0takedata\0\1\0\0"
+    data = make(tmp_path / "a.wv").read_bytes()
+    size = struct.pack("<I", int.from_bytes(data[4:8], "little") + 2 + len(header))
+    (tmp_path / "a.wv").write_bytes(data[:4] + size + data[8:32] + b"\x21\x10" + header + data[32:])
+    assert rewrite(tmp_path / "a.wv")[1] == ["the chunk 'bext' is left out or changed"]
+
+
 def test_sound_that_an_edit_list_hides_is_named(ffmpeg):
     ffmpeg("-i v.mp4 -i s.wav -c:v copy a.mp4")
     assert "stored but not played" in rewrite(ffmpeg("-ss 0.6 -i a.mp4 -c copy b.mp4"))[1][0]

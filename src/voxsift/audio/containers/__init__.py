@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from voxsift.audio.containers import asf, au, chunked, flac, loose, matroska, mp4, ogg, packed, sphere
+from voxsift.audio.containers import asf, au, chunked, flac, loose, matroska, mp4, ogg, packed, sphere, wavpack
 from voxsift.audio.containers.boxes import Box, Edit, Part, Parts, Samples, Stray, View, copied, splice
 
 
@@ -26,6 +26,7 @@ _CONTAINERS = [
     Container(rb"\.snd", au.parts, au.carry, au.samples, boxed=False),
     Container(rb"NIST", sphere.parts, sphere.carry, sphere.samples, boxed=False),
     Container(rb"fLaC", flac.parts, flac.carry, boxed=False),
+    Container(rb"wvpk", wavpack.parts, boxed=False),
     OGG := Container(rb"OggS", ogg.parts, ogg.carry),
     MP4 := Container(rb"....(ftyp|moov|mdat|free|wide|skip)", mp4.parts, mp4.carry),
     Container(rb"\x30\x26\xb2\x75", asf.parts, asf.carry),
