@@ -14,6 +14,7 @@ from benchmarks import (
     parametric_paper,
     quality,
     recognition,
+    scenes,
     speed,
 )
 
@@ -24,6 +25,9 @@ for command in (
     quality.ablation,
     quality.voices,
     quality.treble,
+    scenes.real,
+    scenes.wordless,
+    scenes.talkers,
     microphones.microphones,
     microphones.microphone_peers,
     microphones.microphone_speed,
@@ -33,7 +37,6 @@ for command in (
     finishing.assessing,
     parametric_paper.parametric_paper,
     cepstral_paper.cepstral_paper,
-    recognition.choose_preset,
     recognition.recognition,
     speed.speed,
     speed.kernels,

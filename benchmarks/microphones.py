@@ -1,6 +1,6 @@
-"""Several microphones, separate tracks and the room stage. docs/microphones.md describes the scenes."""
+"""Several microphones, separate tracks and the room stage. docs/quality.md describes the scenes."""
 
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +8,9 @@ import soxr
 from scipy import signal
 
 import voxsift
-from benchmarks.sets import clips, listing, load
+from benchmarks.sets import clips, load, scene
 from benchmarks.speed import race
 from benchmarks.tables import publish
-from voxsift.audio.files import read_whole
 from voxsift.evaluation.scores import pesq, si_sdr, stoi
 
 RATE = 16000
@@ -26,12 +25,12 @@ def microphones(scenes: Path) -> None:
     rows, ears = [], []
     for form, latency_ms in FORMS.items():
         clean = partial(_clean, latency_ms=latency_ms)
-        one = [_scores(_scene(scenes, name), lambda x, clean=clean: clean(x[:, 0])) for name in ARRAYS]
+        one = [_scores(scene(scenes, name), lambda x, clean=clean: clean(x[:, 0])) for name in ARRAYS]
         rows.append([f"{form}, first microphone alone", *map(_cell, one)])
         for label, mono in {"all microphones": False, "`mono=True`": True}.items():
-            together = [_scores(_scene(scenes, name), partial(clean, mono=mono)) for name in ARRAYS]
+            together = [_scores(scene(scenes, name), partial(clean, mono=mono)) for name in ARRAYS]
             rows.append([f"{form}, {label}", *(_cell(a - b, "+") for a, b in zip(together, one, strict=True))])
-        errors = [np.abs(_cues(clean(x)) - _cues(speech)) for speech, x in _scene(scenes, "head")]
+        errors = [np.abs(_cues(clean(x)) - _cues(speech)) for speech, x in scene(scenes, "head")]
         ears.append([form, *(f"{np.mean(e):.2f}, at worst {max(e):.2f}" for e in np.transpose(errors))])
     publish("microphones", ["", *ARRAYS], rows)
     publish("ears", ["", "Level difference, dB", "Time difference, ms"], ears)
@@ -39,11 +38,11 @@ def microphones(scenes: Path) -> None:
 
 def microphone_peers(scenes: Path) -> None:
     """pyroomacoustics' blind separation, each time by its best output. It takes several minutes."""
-    rows = [["Unprocessed", *(_cell(_scores(_scene(scenes, name), lambda x: x)) for name in ARRAYS)]]
+    rows = [["Unprocessed", *(_cell(_scores(scene(scenes, name), lambda x: x)) for name in ARRAYS)]]
     for label, method in {"AuxIVA": "auxiva", "FastMNMF2": "fastmnmf2"}.items():
         cells = []
         for name in ARRAYS:
-            pairs = [(speech[:, 0], _separated(method, x).T) for speech, x in _scene(scenes, name)]
+            pairs = [(speech[:, 0], _separated(method, x).T) for speech, x in scene(scenes, name)]
             cells.append(_cell(_scores([(s[:, None], max(y, key=partial(si_sdr, s))) for s, y in pairs], lambda y: y)))
         rows.append([label, *cells])
     publish("microphone-peers", ["", *ARRAYS], rows)
@@ -51,7 +50,7 @@ def microphone_peers(scenes: Path) -> None:
 
 def microphone_speed(scenes: Path) -> None:
     """The cost of more channels and of the room stage, against that of one channel, and FastMNMF2's."""
-    quad = _scene(scenes, "quad")[0][1]
+    quad = scene(scenes, "quad")[0][1]
     x = soxr.resample(quad, RATE, 48000)
     cases = {
         "One channel": (x[:, 0], {}),
@@ -111,21 +110,15 @@ def room(scenes: Path, corpus: Path) -> None:
     dns = [(p.clean[:, None], p.noisy) for p in load(corpus, "dns")]
     dry = clips(corpus / "dev/arctic/test")
     rows = [
-        ["Unprocessed", _cell(_scores(_scene(scenes, "rooms"), lambda x: x)[:2]), _cell(_scores(dns, lambda x: x)), ""]
+        ["Unprocessed", _cell(_scores(scene(scenes, "rooms"), lambda x: x)[:2]), _cell(_scores(dns, lambda x: x)), ""]
     ]
     for form, latency_ms in FORMS.items():
         for label, dereverb in {form: False, f"{form}, `dereverb=True`": True}.items():
             clean = partial(_clean, latency_ms=latency_ms, dereverb=dereverb)
             kept = [si_sdr(x, clean(x)) for x in dry]
-            rooms = _cell(_scores(_scene(scenes, "rooms"), clean)[:2])
+            rooms = _cell(_scores(scene(scenes, "rooms"), clean)[:2])
             rows.append([label, rooms, _cell(_scores(dns, clean)), f"{np.mean(kept):.1f}, at worst {min(kept):.1f}"])
     publish("room", ["", "rooms", "dns", "Clean ARCTIC, SI-SDR"], rows)
-
-
-@cache
-def _scene(scenes, name):
-    paths = listing(scenes / name / "noisy")
-    return [(read_whole(scenes / name / "clean" / path.name)[0], read_whole(path)[0]) for path in paths]
 
 
 def _scores(pairs, clean):

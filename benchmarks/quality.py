@@ -50,16 +50,13 @@ def methods(corpus: Path) -> None:
 
 
 def ablation(corpus: Path) -> None:
-    """What each stage of guided contributes, at 20 ms."""
+    """What the network and a noise profile add to the factorisation, at 20 ms."""
     stages = {
-        "The papers' filter alone": ({"guide": False, "adapt": False}, None),
-        "The papers' filter, noise profile": ({"guide": False, "adapt": False}, OWN),
-        "The network alone": ({"factorise": False}, None),
-        "Both": ({"adapt": False}, None),
-        "Both, learning from the recording (the default)": ({}, None),
-        "Both, noise profile": ({"adapt": False}, OWN),
-        "Both, learning and noise profile": ({}, OWN),
-        "Both, learning and another noise's profile": ({}, ANOTHER),
+        "Our factorisation alone": ({"guide": False, "adapt": False}, None),
+        "Our factorisation alone, noise profile": ({"guide": False, "adapt": False}, OWN),
+        "With the network (the default)": ({}, None),
+        "With it and the noise's profile": ({}, OWN),
+        "With it and another noise's profile": ({}, ANOTHER),
     }
     systems = {
         (label,): (partial(_voxsift, method=voxsift.Guided(**settings), latency_ms=20), sample)
@@ -109,8 +106,11 @@ def treble(corpus: Path) -> None:
             kept.append(20 * np.log10(np.sum(clean * cleaned) / energy.sum()))
             quieter.append(10 * np.log10(np.sum(cleaned[pauses] ** 2) / np.sum(noisy[pauses] ** 2)))
         intact = [(x, voxsift.enhance(x, 16000, **options)) for x in clips(corpus / "dev/arctic/test")]
-        ratios, levels = ([si_sdr(x, y) for x, y in intact], [20 * np.log10(y.std() / x.std()) for x, y in intact])
-        studio = [si_sdr(p.clean, voxsift.enhance(p.clean, 16000, **options)) for p in load(corpus, "voicebank")]
+        ratios, levels = (
+            [_above_rumble(x, y) for x, y in intact],
+            [20 * np.log10(y.std() / x.std()) for x, y in intact],
+        )
+        studio = [_above_rumble(p.clean, voxsift.enhance(p.clean, 16000, **options)) for p in load(corpus, "voicebank")]
         rows.append(
             [
                 label,
@@ -168,6 +168,12 @@ def _score_set(system, sample, corpus, name):
 
 def _scores(clean, test, rate):
     return [score(clean, test, rate) for score in (pesq, stoi, si_sdr)]
+
+
+def _above_rumble(clean, test):
+    """SI-SDR above 65 Hz, at 16 kHz."""
+    high = signal.butter(8, 65, "highpass", fs=16000, output="sos")
+    return si_sdr(signal.sosfiltfilt(high, clean), signal.sosfiltfilt(high, test))
 
 
 def _unprocessed(noisy, rate):

@@ -16,15 +16,6 @@ from benchmarks.tables import publish
 WAV2VEC, TINY, BASE = "facebook/wav2vec2-base-960h", "openai/whisper-tiny", "openai/whisper-base"
 
 
-def choose_preset(corpus: Path) -> None:
-    """Try candidates for preset="asr" on the sentences with even numbers."""
-    candidates = {f"`max_reduction_db={db}`": partial(voxsift.enhance, max_reduction_db=db) for db in (6, 9, 12, 18)}
-    candidates["`max_reduction_db=12`, then `cepstral`"] = lambda x, rate: voxsift.enhance(
-        voxsift.enhance(x, rate, max_reduction_db=12), rate, method="cepstral"
-    )
-    _compare("preset", corpus, _half(corpus, 0), {"Noisy": _unchanged, **candidates}, (WAV2VEC, TINY))
-
-
 def recognition(corpus: Path) -> None:
     """Report both presets on the sentences with odd numbers, noisy and clean."""
     pairs, asr = _half(corpus, 1), partial(voxsift.enhance, preset="asr")

@@ -61,6 +61,13 @@ def load(corpus, name):
     return [Pair(read(dev / name / "clean" / path.name)[0], *read(path), path.stem) for path in noisy]
 
 
+@cache
+def scene(scenes, name):
+    """Each clip's clean and noisy samples, (samples, channels)."""
+    paths = listing(scenes / name / "noisy")
+    return [(read_whole(scenes / name / "clean" / path.name)[0], read_whole(path)[0]) for path in paths]
+
+
 def stretch(corpus, rate, seconds, channels=1):
     """Noisy speech for timing: the training folder's speakers and ambiences, in a mix that nothing was tuned on."""
     speech = np.concatenate([read(path, rate)[0] for path in listing(corpus / "train/speech/nathalie")[:2]])

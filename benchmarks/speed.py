@@ -22,7 +22,7 @@ from benchmarks.tables import publish
 from voxsift.dsp.nmf import Divergence, fit_activations, pack, train_entries
 from voxsift.frames.analysis import spectrogram
 from voxsift.methods import METHODS, method_class
-from voxsift.methods.guided import network
+from voxsift.methods.guided.weights import BANDS, GROUPS, Shape
 from voxsift.methods.papers.banded import training_spectra
 from voxsift.store.profile import bundled
 
@@ -135,11 +135,10 @@ def _learners(corpus):
 def _arithmetic(audio, fit, fitted):
     square = np.ones((1024, 1024), np.float32)
     times = race(lambda: square @ square, fit, partial(voxsift.enhance, audio, 16000, latency_ms=20))
-    weights = voxsift.Guided().prepare(voxsift.Guided().framing(16000, 20), causal=True, voice=None, noise=())
-    layers = weights.keywords["weights"]._asdict()
-    uses = dict.fromkeys(layers, network.BANDS) | {"place": 0, "up_ahead": 0, "next_skip": 0, "full": 1, "full_out": 1}
-    uses |= dict.fromkeys(("embed", "encode", "decode", "head"), network.GROUPS)
-    step = sum(layers[name].size * count for name, count in uses.items())
+    uses = dict.fromkeys(("down", "first", "squeeze", "spread", "second", "up"), BANDS) | {"full": 1, "full_out": 1}
+    uses |= dict.fromkeys(("embed", "encode", "decode", "head"), GROUPS)
+    shapes = Shape().arrays()
+    step = sum(np.prod(shapes[name][-2:]) * count for name, count in uses.items())
     work = {
         "NumPy's float32 product of 1024 x 1024 matrices": 1024**3,
         "Itakura-Saito activations: their three products": 3 * 50 * fitted,

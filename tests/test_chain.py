@@ -13,7 +13,7 @@ from voxsift.evaluation.scores import si_sdr
 from voxsift.frames.framing import Framing
 from voxsift.kernels import jit
 from voxsift.kernels.boxes import Box
-from voxsift.stages.base import CompiledStage, Feed, Stage
+from voxsift.stages.base import NO_POOL, CompiledStage, Feed, Stage, ThreadPool
 from voxsift.stages.chain import Chain
 from voxsift.stages.channels import Mix
 
@@ -79,9 +79,9 @@ def test_the_default_stream_runs_no_stage_from_python(monkeypatch):
 
 @pytest.mark.parametrize("method", ["guided", "mmse-ggp"])
 def test_threads_change_nothing(method):
-    x, options = noisy(channels=3), resolve(method=method)
+    x, options = noisy(channels=3), resolve(method=method, latency_ms=20)
     with ThreadPoolExecutor(2) as pool:
-        results = [cleaner.Cleaner(16000, 3, options, map_channels=m).process(x) for m in (map, pool.map)]
+        results = [cleaner.Cleaner(16000, 3, options, pool=p).process(x) for p in (NO_POOL, ThreadPool(pool.map, 3))]
     np.testing.assert_array_equal(*results)
 
 

@@ -88,8 +88,8 @@ def test_own_weights_are_checked_and_read_afresh(tmp_path):
         safetensors.numpy.save_file(arrays | {"head": head}, path)
         results.append(voxsift.enhance(noisy(), 16000, method=voxsift.Guided(weights=path)))
     assert error_db(*results) > -30
-    safetensors.numpy.save_file(arrays | {"embed": np.tile(arrays["embed"], 8)}, path)
-    with pytest.raises(voxsift.VoxsiftError, match="embed must be"):
+    safetensors.numpy.save_file(arrays | {"decode": np.tile(arrays["decode"], 8)}, path)
+    with pytest.raises(voxsift.VoxsiftError, match="decode must be"):
         voxsift.enhance(noisy(), 16000, method=voxsift.Guided(weights=path))
 
 

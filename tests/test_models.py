@@ -128,6 +128,20 @@ def test_the_vector_product_agrees_with_numpy():
         np.testing.assert_allclose(c, expected, atol=1e-4)
 
 
+def test_the_integer_product_agrees_with_numpy_and_never_overflows():
+    product, random = numba.njit(lambda *a: simd.add_product(*a)), np.random.default_rng(0)
+    for trial in range(40):
+        rows, depth, width = random.integers(1, 20), 2 * random.integers(1, 150), 16 * random.integers(1, 12)
+        b, c, bias = (random.standard_normal(shape, np.float32) for shape in ((depth, width), (rows, width), width))
+        a = random.integers(-32767, 32768, (rows, depth), np.int16)
+        a[0], fresh = 32767 * np.sign(b[:, 0]), trial % 2 == 0  # the largest sum that there can be
+        expected = (bias if fresh else c) + a.astype(float) @ b / 32767
+        product(a, depth, simd.packed(b / 32767, bias), c, rows, fresh)
+        np.testing.assert_allclose(c, expected, atol=2e-5 * depth**1.5 + 1e-4)
+    narrowed = numba.njit(lambda x: simd.narrowed(x))
+    assert [narrowed(np.float32(x)) for x in (-1e9, -2.6, -0.4, 0.6, 32766.8, 4e4)] == [-32767, -3, 0, 1, 32767, 32767]
+
+
 def test_mel_filters_and_the_cosine_transform():
     filters = mel_filters(np.linspace(0, 8000, 257), 26)
     np.testing.assert_allclose(filters.sum(axis=0), 1)

@@ -132,7 +132,7 @@ def test_profiles_saved_by_earlier_releases_still_work(method):
 
 
 def test_the_bundled_models_are_small():
-    assert sum(path.stat().st_size for path in BUNDLED.iterdir()) < 5e6
+    assert sum(path.stat().st_size for path in BUNDLED.iterdir()) < 20e6
 
 
 def test_profiles_of_different_sizes_join_in_any_order():

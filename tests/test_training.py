@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
-import safetensors.numpy
 
 import voxsift
-from helpers import write
+from helpers import error_db, write
 from voxsift.evaluation.synthetic import noisy_speech
 from voxsift.store.profile import BUNDLED
 
@@ -13,49 +12,95 @@ torch = pytest.importorskip("torch")
 
 from voxsift.methods.guided.cells import stride_of  # noqa: E402
 from voxsift.methods.guided.dictionaries import lay_out, learn_voice_arrays  # noqa: E402
-from voxsift.methods.guided.network import AHEAD, LOW_DELAY, STANDARD  # noqa: E402
+from voxsift.methods.guided.weights import AHEAD, LOW_DELAY, STANDARD, Shape, load_weights, serialised  # noqa: E402
+from voxsift.training.corpus import Corpus  # noqa: E402
 from voxsift.training.guided import train  # noqa: E402
-from voxsift.training.lanes import Lanes  # noqa: E402
-from voxsift.training.mixtures import CHUNK, Mixture  # noqa: E402
-from voxsift.training.network import Network  # noqa: E402
+from voxsift.training.lanes import Lanes, chunk_seconds  # noqa: E402
+from voxsift.training.mixtures import Mixer, Mixture  # noqa: E402
+from voxsift.training.network import Network, blank_memory  # noqa: E402
 from voxsift.training.objective import clean_spectra, overlap_add  # noqa: E402
+from voxsift.training.sources import Sources  # noqa: E402
 
 
-@pytest.mark.parametrize(("mode", "latency_ms"), [(STANDARD, 20), (LOW_DELAY, 5), (AHEAD, None)])
-def test_the_run_time_network_equals_the_trained_one(mode, latency_ms, tmp_path):
+def stirred(shape):
     torch.manual_seed(0)
-    network = Network()
+    network = Network(shape)
     with torch.no_grad():
         for parameter in network.parameters():
             parameter += 0.03 * torch.randn_like(parameter)
-    clean, noisy = noisy_speech(16000, 9)
-    general = learn_voice_arrays([clean])
-    safetensors.numpy.save_file(network.export() | general, tmp_path / "w")
-    voice, noise = voxsift.learn_voice(clean, 16000), voxsift.learn_noise(noisy - clean, 16000)
-    adapt = mode != AHEAD  # with look-ahead, a period's last frames are learned one period later in training
-    method = voxsift.Guided(weights=str(tmp_path / "w"), adapt=adapt, spare=False, cancel_hum=False)
-    ours = voxsift.enhance(
-        noisy, 16000, method=method, voice=voice, noise=noise, latency_ms=latency_ms, max_reduction_db=np.inf
-    )
+    return network
 
-    mixture = Mixture(noisy, clean, 16000, lay_out(16000, general, voice.arrays, [noise.arrays]), adapt, True)
-    lanes = Lanes(1, mode, latency_ms, iter([mixture]))
-    for start in range(0, 3 * CHUNK, CHUNK):
+
+@pytest.mark.parametrize(
+    ("shape", "mode", "latency_ms", "modes"),
+    [
+        (Shape(), STANDARD, 20, False),
+        (Shape(), LOW_DELAY, 5, False),
+        (Shape(14), AHEAD, None, False),
+        (Shape(24, 48, 32, 16, "FF"), STANDARD, 20, True),
+        (Shape(24, directions="FBF"), AHEAD, None, True),
+    ],
+)
+def test_the_product_equals_what_is_trained(shape, mode, latency_ms, modes, tmp_path):
+    """From samples to samples, with hum to subtract, and with the room stage where it is asked for."""
+    network, (clean, noisy) = stirred(shape), noisy_speech(16000, 9)
+    general = {"ar": learn_voice_arrays([clean])["ar"]}
+    (tmp_path / "w").write_bytes(serialised(network.export() | general))
+    voice, noise = voxsift.learn_voice(clean, 16000), voxsift.learn_noise(noisy - clean, 16000)
+    chunk, chunks = 16000 * chunk_seconds(shape), 3 if shape.causal else 1
+    noisy = (noisy + noisy.std() * np.sin(np.arange(len(noisy)) * np.pi / 160)).astype("f4")[: chunk * chunks]
+    adapt = mode != AHEAD  # with look-ahead, a period's last frames are learned one period later in training
+    method = voxsift.Guided(weights=str(tmp_path / "w"), adapt=adapt, spare=False)
+    aims = {"dereverb": modes, "isolate": modes}
+    ours = voxsift.enhance(noisy, 16000, method=method, voice=voice, noise=noise, latency_ms=latency_ms, **aims)
+
+    dictionaries = lay_out(16000, general, voice.arrays, [noise.arrays], **aims)
+    lanes = Lanes(1, shape, mode, latency_ms, iter([Mixture(noisy, clean, 16000, dictionaries, adapt, True)]))
+    for start in range(0, len(noisy), chunk):
         batch = lanes.advance()
         with torch.no_grad():
             outputs, _, lanes.memory = network(batch.features, lanes.memory, mode, stride_of(lanes.framing))
             spectra, gains = clean_spectra(outputs, batch, mode, lanes.framing)
         lanes.adapt(gains)
         trained = overlap_add(spectra, lanes.framing)[0].numpy()
-        np.testing.assert_allclose(ours[start : start + len(trained)], trained, atol=2e-4 * np.abs(trained).max())
+        # The product hears one frame of the silence after the end, which backward blocks pass on.
+        assert error_db(ours[start : start + len(trained)], trained) < (-55 if shape.causal else -35)
 
 
-def test_exported_weights_can_be_restored():
-    bundled = safetensors.numpy.load_file(BUNDLED / "guided.safetensors")
-    network = Network()
+@pytest.mark.parametrize("name", ["guided", "modes", "files"])
+def test_exported_weights_can_be_restored(name):
+    bundled = load_weights(BUNDLED / f"{name}.safetensors")
+    network = Network(Shape.of(bundled))
     network.restore(bundled)
-    for name, layer in network.export().items():
-        np.testing.assert_allclose(layer, bundled[name], atol=1e-6)
+    exported = network.export()
+    for layer in bundled.keys() - {"ar"}:
+        np.testing.assert_allclose(exported[layer], bundled[layer], atol=1e-6)
+
+
+def test_a_larger_network_starts_as_the_smaller_one():
+    small, large = stirred(Shape(14)), Network(Shape(24, 48, 64, 112, "FBF"))
+    large.restore(small.export())
+    features = torch.randn(9, 2, 128, 24)
+    with torch.no_grad():
+        ours, theirs = (
+            network(features[..., : network.shape.features].contiguous(), blank_memory(network.shape, 2), AHEAD, 1)[0]
+            for network in (large, small)
+        )
+    assert theirs.std() > 0.01
+    torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=0)
+
+
+def test_mixtures_are_seeded_finite_and_ask_for_less_than_they_hold():
+    speech, noisy = zip(*(noisy_speech(16000, 4, seed) for seed in range(2)), strict=True)
+    corpus = Corpus([x / x.std() for x in speech], [(noisy[0] - speech[0]) * 30], [], [])
+    general = learn_voice_arrays(speech)
+    mixer, twin = (Mixer(Sources(corpus, 0, synthetic=3), general, 0, 2, 0.5) for _ in range(2))
+    mixtures = [mixer[index] for index in range(40)]
+    np.testing.assert_array_equal(twin[17].noisy, mixtures[17].noisy)
+    assert all(len(m.noisy) == len(m.clean) and len(m.clean) % 32000 == 0 for m in mixtures)
+    snrs = [-error_db(m.noisy, m.clean) for m in mixtures]
+    assert np.isfinite(snrs).all()
+    assert min(snrs) < 0 < np.median(snrs) < 20 < max(snrs)
 
 
 def test_the_recipe_is_seeded_and_resumes_and_its_weights_run(tmp_path, capsys):
@@ -65,7 +110,7 @@ def test_the_recipe_is_seeded_and_resumes_and_its_weights_run(tmp_path, capsys):
         write(tmp_path / f"noise/{seed}.wav", noisy - speech)
 
     def run(name, steps):
-        train(tmp_path / "speech", tmp_path / "noise", tmp_path / name, steps=steps, lanes=2, workers=0)
+        train(tmp_path / "speech", tmp_path / "noise", tmp_path / name, steps=steps, lanes=1, workers=0)
         return (tmp_path / name / "guided.safetensors").read_bytes()
 
     assert run("a", 4) == run("b", 4)

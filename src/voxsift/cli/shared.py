@@ -39,6 +39,8 @@ class Cleaning:
     """Who the result is for: people, a speech recogniser, or a feed (--dereverb --declip --even --loudness -16)."""
     dereverb: Annotated[bool | None, Parameter(negative="--no-dereverb")] = None
     """Also take the room's reverberation out."""
+    isolate: bool = False
+    """Keep only the near, loud talker; or, with --voice, only that person."""
     declip: Annotated[bool | None, Parameter(negative="--no-declip")] = None
     """Rebuild clipped peaks. For files only."""
     even: Annotated[bool | None, Parameter(negative="--no-even")] = None
@@ -66,6 +68,7 @@ class Cleaning:
             preset=self.preset,
             link_channels=self.link_channels,
             mono=self.mono,
+            isolate=self.isolate,
             dereverb=self.dereverb,
             declip=self.declip,
             even=self.even,

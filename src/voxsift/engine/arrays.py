@@ -33,6 +33,7 @@ def enhance(samples: ArrayLike, rate: int, *, axis: int = 0, **options: Unpack[K
         declip: Rebuild clipped peaks.
         even: Bring all talkers to one level.
         loudness: Set the loudness to this many LUFS, with true peaks under -1 dBTP.
+        isolate: Keep only the near, loud talker; or, with `voice`, only that person.
         link_channels: True gives all channels one gain, and False cleans each alone. By default, those that hear
             one scene are cleaned together, and separate tracks apart.
         mono: Combine all channels into one, and return the shape (samples,).

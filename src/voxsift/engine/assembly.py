@@ -1,11 +1,11 @@
 """Which stages run, and in which order, for which options."""
 
-from collections.abc import Callable
+from functools import lru_cache
 from typing import cast
 
 from voxsift.engine.options import Options
 from voxsift.engine.witness import Witness
-from voxsift.methods.base import Starter
+from voxsift.methods.base import Method, MethodStage, Request, Starter
 from voxsift.methods.guided import Guided
 from voxsift.stages.base import CompiledStage, Feed, Stage
 from voxsift.stages.channels import Link, Mix, Thin
@@ -16,11 +16,8 @@ from voxsift.stages.room import Room
 from voxsift.stages.treble import Treble
 
 
-def assemble(feed: Feed, options: Options, prepare: Callable[[bool], Starter], *, causal: bool) -> list[Stage]:
-    """The stages between analysis and synthesis. If `causal`, none may look ahead.
-
-    `prepare(causal)` gives the method in either form.
-    """
+def assemble(feed: Feed, options: Options, *, causal: bool) -> list[Stage]:
+    """The stages between analysis and synthesis. If `causal`, none may look ahead."""
     stages: list[Stage] = []
     several, guided = feed.channels > 1, isinstance(options.method, Guided)
     deciding = several and options.link_channels is None and guided
@@ -29,10 +26,14 @@ def assemble(feed: Feed, options: Options, prepare: Callable[[bool], Starter], *
     def out() -> Feed:
         return stages[-1].out if stages else feed
 
+    def start(feed: Feed, **asked: bool) -> MethodStage:
+        request = Request(feed.framing, voice=options.voice, noise=options.noise, **asked)
+        return _prepared(options.method, options.method.stamp(), request)(feed)
+
     if options.method.wants_hum_removed:
         stages.append(Hum(out()))
     if deciding:
-        scouts = cast(CompiledStage, prepare(True)(feed._replace(detail=False)))
+        scouts = cast(CompiledStage, start(feed._replace(detail=False), causal=True))
         leaders_only = options.mono and not options.dereverb
         stages.append(microphones := Microphones(out(), scouts, causal=causal, leaders_only=leaders_only))
         plan = microphones.plan
@@ -40,7 +41,7 @@ def assemble(feed: Feed, options: Options, prepare: Callable[[bool], Starter], *
         stages.append(Room(out(), causal=causal, plan=plan))
     if deciding:
         stages.append(Thin(out(), microphones.plan, leaders_only=options.mono))
-    stages.append(method := prepare(causal)(out()))
+    stages.append(method := start(out(), causal=causal, dereverb=options.dereverb, isolate=options.isolate))
     if method.modelled < feed.framing.bins:
         stages.append(Treble(method, method.modelled, gated=guided))
     if feed.detail:
@@ -50,3 +51,8 @@ def assemble(feed: Feed, options: Options, prepare: Callable[[bool], Starter], *
     if several and options.mono:
         stages.append(Mix(out(), plan if deciding else None))
     return stages
+
+
+@lru_cache(maxsize=16)
+def _prepared(method: Method, stamp: str, request: Request) -> Starter:
+    return method.prepare(request)

@@ -1,7 +1,6 @@
 """The one engine behind arrays, files and streams: analysis, a chain of stages, synthesis."""
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache, partial
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -10,13 +9,10 @@ from voxsift.engine.options import Options
 from voxsift.engine.samples import check_channels, check_rate
 from voxsift.engine.witness import Witness
 from voxsift.frames.analysis import Analyser
-from voxsift.frames.framing import Framing
 from voxsift.frames.synthesis import Synthesiser
-from voxsift.methods.base import Method, Starter
-from voxsift.stages.base import Feed, Queue
+from voxsift.stages.base import NO_POOL, Feed, Queue, ThreadPool
 from voxsift.stages.chain import Chain
 from voxsift.stages.channels import Mix
-from voxsift.store.profile import Profile
 
 _FRAME_SAMPLES = 1 << 17  # analysed per pass, which bounds memory and stays in cache
 
@@ -24,7 +20,7 @@ _FRAME_SAMPLES = 1 << 17  # analysed per pass, which bounds memory and stays in 
 class Cleaner:
     """Cleans a signal that arrives in blocks. Joined, the outputs line up with the input.
 
-    `map_channels` may be a thread pool's `map`, since the kernels release the GIL. `detail` allows `explain`.
+    A `pool` shares the work out, since the kernels release the GIL. `detail` allows `explain`.
     """
 
     def __init__(
@@ -35,13 +31,11 @@ class Cleaner:
         *,
         causal: bool = False,
         detail: bool = False,
-        map_channels: Callable[..., Iterable] = map,
+        pool: ThreadPool = NO_POOL,
     ) -> None:
         self.framing = framing = options.method.framing(check_rate(rate), options.latency_ms)
-        feed = Feed(framing, check_channels(channels), detail, map_channels)
-        causal = causal or options.latency_ms is not None
-        prepare = partial(_prepared, options.method, options.method.stamp(), framing, options.voice, options.noise)
-        self.chain = Chain(assemble(feed, options, prepare, causal=causal))
+        feed = Feed(framing, check_channels(channels), detail, pool)
+        self.chain = Chain(assemble(feed, options, causal=causal or options.latency_ms is not None))
         self.channels_out = self.chain.out.channels
         self.analyser, last = Analyser(framing, feed.channels), self.chain.stages[-1]
         self.synthesiser = Synthesiser(framing, self.channels_out, last.shares if isinstance(last, Mix) else None)
@@ -81,10 +75,3 @@ class Cleaner:
 
 def gain_floor(max_reduction_db: float) -> float:
     return 10 ** (-float(max_reduction_db) / 20)
-
-
-@lru_cache(maxsize=16)
-def _prepared(
-    method: Method, stamp: str, framing: Framing, voice: Profile | None, noise: tuple[Profile, ...], causal: bool
-) -> Starter:
-    return method.prepare(framing, causal=causal, voice=voice, noise=noise)

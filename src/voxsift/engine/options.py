@@ -32,6 +32,7 @@ class Keywords(TypedDict, total=False):
     preset: Preset
     link_channels: bool | None
     mono: bool
+    isolate: bool
     dereverb: bool | None
     declip: bool | None
     even: bool | None
@@ -49,6 +50,7 @@ class Options:
     latency_ms: float | None
     link_channels: bool | None
     mono: bool
+    isolate: bool
     dereverb: bool
     declip: bool
     even: bool
@@ -78,6 +80,7 @@ def resolve(
     preset: Preset = "listen",
     link_channels: bool | None = None,
     mono: bool = False,
+    isolate: bool = False,
     dereverb: bool | None = None,
     declip: bool | None = None,
     even: bool | None = None,
@@ -88,6 +91,8 @@ def resolve(
     if unknown:
         raise TypeError(f"unknown option {', '.join(unknown)}; the options are {', '.join(Keywords.__annotations__)}")
     chosen, voice, noises = resolve_profiles(method, voice, noise)
+    if isolate and not chosen.isolates:
+        raise VoxsiftError(f"the method {chosen.name!r} cannot isolate a talker; use guided")
     if preset not in get_args(Preset):
         raise VoxsiftError(f"unknown preset {preset!r}; choose listen, asr or podcast")
     podcast = preset == "podcast"
@@ -107,6 +112,7 @@ def resolve(
         None if latency_ms is None else min(float(latency_ms), 1e6),
         None if link_channels is None else bool(link_channels),
         bool(mono),
+        isolate=bool(isolate),
         dereverb=podcast if dereverb is None else bool(dereverb),
         declip=podcast if declip is None else bool(declip),
         even=podcast if even is None else bool(even),

@@ -28,9 +28,11 @@ def twiddles(size: int) -> np.ndarray:
 def forward(frames: np.ndarray, factors: np.ndarray, spectra: np.ndarray) -> None:
     """Fill `spectra`, (frames, channels, size / 2 + 1), and spoil `frames`."""
     pairs = frames.view(np.complex64)
-    c2c(pairs, pairs, _LAST_AXIS, True, 1.0, 1)
     for t in range(len(pairs)):
         for channel in range(pairs.shape[1]):
+            # One at a time, since a batch rounds otherwise, and the network's integers would magnify the difference.
+            one = pairs[t : t + 1, channel : channel + 1]
+            c2c(one, one, _LAST_AXIS, True, 1.0, 1)
             z, x = pairs[t, channel], spectra[t, channel]
             x[0], x[len(z)] = z[0].real + z[0].imag, z[0].real - z[0].imag
             _fold(z[1 : len(factors)], factors[1:], np.float32(1), x[1:])

@@ -7,6 +7,7 @@ import shutil
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -27,7 +28,7 @@ from voxsift.jobs.erasure import Erasure
 from voxsift.jobs.keeping import alongside, replaced, with_stretches
 from voxsift.jobs.profiles import learn_stretch
 from voxsift.jobs.recipe import Recipe
-from voxsift.stages.base import Queue
+from voxsift.stages.base import NO_POOL, Queue, ThreadPool
 
 Listener = Callable[[Track, np.ndarray, np.ndarray], None]
 """Is told each stretch of the first track, before and after cleaning."""
@@ -59,8 +60,8 @@ def clean_into(
 ) -> Facts:
     """Write the cleaned `source` to `draft`, in the format of `suffix`. With `assess`, judge the input on the way."""
     recording = _opened(source, recipe)
-    with ThreadPoolExecutor(threads) as pool:
-        runs = [_Run(track, recipe, pool.map if threads > 1 else map) for track in recording.tracks]
+    with _pool(threads) as pool:
+        runs = [_Run(track, recipe, pool) for track in recording.tracks]
         first, track = runs[0], recording.tracks[0]
         if listener:  # so that it hears of a track with no samples too
             nothing = np.empty((0, track.channels), np.float32)
@@ -85,11 +86,13 @@ def clean_into(
         audit = write(runs)
         if coding(recording, track, suffix) == "lossy" and first.length and (amends := _amends(draft, recipe)):
             with warnings.catch_warnings(action="ignore"):  # they were given the first time
-                audit = write([_Run(run.track, recipe, pool.map if threads > 1 else map) for run in runs], amends)
+                audit = write([_Run(run.track, recipe, pool) for run in runs], amends)
             if _amends(draft, recipe):
                 audit.notes.append(
                     "at this bit rate the codec spoils the loudness or the peaks; use a higher --bitrate"
                 )
+    if recipe.options.isolate and recipe.options.voice and all(run.erasure.emptied() for run in runs):
+        raise VoxsiftError("the person of the voice profile does not seem to speak, so isolate would leave nothing")
     notes = [
         f"track {i}: " * (len(runs) > 1) + note for i, run in enumerate(runs, 1) for note in run.erasure.warnings()
     ]
@@ -105,8 +108,8 @@ def clean_into(
 def removed_into(source: Path, draft: Path, suffix: str, recipe: Recipe, *, threads: int = 1) -> None:
     """Write what cleaning takes out of `source`, at its own rate and level."""
     recording = _opened(source, recipe)
-    with ThreadPoolExecutor(threads) as pool:
-        signals = [_Run(track, recipe, pool.map if threads > 1 else map).removed() for track in recording.tracks]
+    with _pool(threads) as pool:
+        signals = [_Run(track, recipe, pool).removed() for track in recording.tracks]
         write_like(recording, signals, draft, suffix, channels=1 if recipe.options.mono else None)
 
 
@@ -138,11 +141,17 @@ def _opened(source: Path, recipe: Recipe) -> Recording:
     return recording
 
 
+@contextmanager
+def _pool(threads: int) -> Iterator[ThreadPool]:
+    with ThreadPoolExecutor(threads) as executor:
+        yield ThreadPool(executor.map, threads) if threads > 1 else NO_POOL
+
+
 class _Run:
     """One track on its way."""
 
-    def __init__(self, track: Track, recipe: Recipe, map_channels: Callable) -> None:
-        self.track, self._recipe, self._map = track, recipe, map_channels
+    def __init__(self, track: Track, recipe: Recipe, pool: ThreadPool) -> None:
+        self.track, self._recipe, self._pool = track, recipe, pool
         self._channels = [channel for channel in range(track.channels) if channel not in recipe.keep_channels]
         self._some = len(self._channels) < track.channels
         self.erasure, self.length = Erasure(track.rate, [0] if recipe.options.mono else self._channels), 0
@@ -216,7 +225,7 @@ class _Run:
         if stretch := self._recipe.noise_from:
             chosen = replace(track, channels=len(self._channels), blocks=lambda: map(self._chosen, track.blocks()))
             options = replace(options, noise=(*options.noise, learn_stretch(chosen, *stretch, options.method)))
-        cleaner = Cleaner(track.rate, len(self._channels), options, map_channels=self._map)
+        cleaner = Cleaner(track.rate, len(self._channels), options, pool=self._pool)
         yield from map(cleaner.process, blocks)
         yield cleaner.finish()
 

@@ -31,6 +31,11 @@ class Erasure:
                 variance = (np.einsum("...i,...i", x, x) - np.einsum("...i->...", x) ** 2 / self._slice) / self._slice
                 powers += np.maximum(variance, 0).mean(axis=-1, dtype=np.float32).tobytes()
 
+    def emptied(self) -> bool:
+        """Whether there was sound, and next to nothing is left of it at any time."""
+        before, after = (np.frombuffer(x, np.float32) for x in self._powers)
+        return bool(after.sum() < _GONE * before.sum() and _GONE * before.mean() > np.quantile(after, 0.97))
+
     def warnings(self) -> list[str]:
         """What is nearly all gone, and the option that spares it."""
         if len(self._powers[0]) <= 4 * len(self._channels) * (_SHORTEST_STEPS - 1):

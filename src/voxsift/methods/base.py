@@ -76,6 +76,18 @@ Starter = Callable[[Feed], MethodStage]
 """Holds the immutable model, which channels and streams share, and starts a stage that uses it."""
 
 
+class Request(NamedTuple):
+    """What a method is to prepare for. The profiles are known to be its own, and of the right kind."""
+
+    framing: Framing
+    causal: bool
+    voice: Profile | None = None
+    noise: tuple[Profile, ...] = ()
+    dereverb: bool = False
+    """The room stage has run, and the method may take out more."""
+    isolate: bool = False
+
+
 @dataclass(frozen=True)
 class Method(ABC):
     """The settings of one way to clean speech."""
@@ -83,6 +95,8 @@ class Method(ABC):
     name: ClassVar[str]
     learns: ClassVar[tuple[Kind, ...]] = ("voice", "noise")
     """The kinds of profile that it can learn and use."""
+    isolates: ClassVar[bool] = False
+    """Whether it can tell one talker from another."""
     max_reduction_db: ClassVar[float] = float("inf")
     """The limit when the caller sets none."""
 
@@ -139,11 +153,8 @@ class Method(ABC):
         """The method's own frames, with a shorter hop if `latency_ms` demands it."""
 
     @abstractmethod
-    def prepare(self, framing: Framing, *, causal: bool, voice: Profile | None, noise: tuple[Profile, ...]) -> Starter:
-        """Lay the profiles, or the bundled general ones, on the bins of `framing`.
-
-        The profiles are known to be this method's, and of the right kind.
-        """
+    def prepare(self, request: Request) -> Starter:
+        """Lay the profiles, or the bundled general ones, on the bins of the request's framing."""
 
     def profile_rate(self, rate: int) -> int:
         """The sample rate at which to learn from examples recorded at `rate`."""

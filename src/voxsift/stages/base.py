@@ -14,6 +14,16 @@ from voxsift.kernels.jit import inner, kernel
 _SPECTRA = types.complex64[:, :, ::1]
 
 
+class ThreadPool(NamedTuple):
+    """For work that can be shared out. The work must not use the pool in turn."""
+
+    map: Callable[..., Iterable]
+    threads: int
+
+
+NO_POOL = ThreadPool(map, 1)
+
+
 class Feed(NamedTuple):
     """What a stage is told about the spectra that it will get."""
 
@@ -21,8 +31,7 @@ class Feed(NamedTuple):
     channels: int
     detail: bool = False
     """Whether to keep what `decompose` shows."""
-    map: Callable[..., Iterable] = map
-    """For work that can be shared out. It may be a thread pool's, so the work must not call it in turn."""
+    pool: ThreadPool = NO_POOL
 
     def silence(self, frames: int) -> np.ndarray:
         return np.zeros((frames, self.channels, self.framing.bins), np.complex64)
@@ -81,7 +90,7 @@ class CompiledStage(Stage):
         if len(self.routines) == 1:
             _run(self.routines[0].addresses, spectra, second, out)
         else:
-            list(self.feed.map(lambda routine: _run(routine.addresses, spectra, second, out), self.routines))
+            list(self.feed.pool.map(lambda routine: _run(routine.addresses, spectra, second, out), self.routines))
         early, self._frames = self.look_ahead - self._frames, self._frames + len(out)
         return out[early:] if early > 0 else out
 

@@ -41,8 +41,10 @@ def _guided(profile: Profile) -> None:
     if profile.kind == "voice":
         _filters(profile, (32, 17))
         _array(profile, "pitch_hz", (range(1025),), 20, 2000)
-        return
-    for name, shape in (("entries", (32, 128)), ("rms", (128,))):
+        spectra: dict[str, tuple[int, ...]] = {"entries": (64, 128)} if "entries" in profile.arrays else {}
+    else:
+        spectra = {"entries": (32, 128), "rms": (128,)}
+    for name, shape in spectra.items():
         low = _array(profile, name, shape, 0, 1e6)[..., :64]  # which audio of any rate has
         _require((low.max(axis=-1) > 1e-20).all(), f"{name!r} must not be empty")
 

@@ -1,4 +1,4 @@
-"""Muon: momentum, orthogonalised by Newton-Schulz steps. PyTorch's own works in bfloat16, slow on most CPUs."""
+"""Muon: momentum, orthogonalised by Newton-Schulz steps. PyTorch's own needs bfloat16, slow on most CPUs."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -7,8 +7,9 @@ import torch
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, matrices: Iterable[torch.Tensor], lr: float, weight_decay: float) -> None:
+    def __init__(self, matrices: Iterable[torch.Tensor], lr: float, weight_decay: float, bfloat16: bool) -> None:
         super().__init__(matrices, {"lr": lr, "weight_decay": weight_decay})
+        self._dtype = torch.bfloat16 if bfloat16 else torch.float32
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -19,9 +20,9 @@ class Muon(torch.optim.Optimizer):
                 momentum = self.state[matrix].setdefault("momentum", torch.zeros_like(matrix))
                 x = matrix.grad.lerp(momentum.lerp_(matrix.grad, 0.05), 0.95)
                 tallness = max(1.0, x.shape[0] / x.shape[1])
-                x = (x.T if tallness > 1 else x) / (x.norm() + 1e-12)
+                x = ((x.T if tallness > 1 else x) / (x.norm() + 1e-12)).to(self._dtype)
                 for _ in range(5):
                     gram = x @ x.T
-                    x = 3.4445 * x + (2.0315 * gram @ gram - 4.775 * gram) @ x
+                    x = x.addmm(gram.addmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
                 matrix.mul_(1 - group["lr"] * group["weight_decay"])
                 matrix.sub_(x.T if tallness > 1 else x, alpha=group["lr"] * tallness**0.5)

@@ -7,7 +7,7 @@ from torch.nn import functional
 from voxsift.frames.framing import Framing
 from voxsift.methods.guided.cells import BINS, CELL_OF_BIN, FINE, POOLING, stride_of
 from voxsift.methods.guided.features import LOG_ODDS, phase_turn
-from voxsift.methods.guided.network import AHEAD, LOW_DELAY
+from voxsift.methods.guided.weights import AHEAD, LOW_DELAY
 from voxsift.training.lanes import Batch
 from voxsift.training.loudness import disturbance
 
@@ -77,6 +77,6 @@ def _spectra(samples: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     frames = functional.pad(samples, (_SIZE // 4, _SIZE // 2)).unfold(1, _SIZE, _SIZE // 2) * (window / window.norm())
     real, imag = torch.view_as_real(torch.fft.rfft(frames)).permute(3, 0, 1, 2).contiguous()
     power = real * real + imag * imag
-    log_power = torch.log(power + 3e-6)
+    log_power = torch.log(power + 1.5e-6)
     scale = torch.exp(-0.35 * log_power)
     return power, torch.exp(0.15 * log_power), real * scale, imag * scale

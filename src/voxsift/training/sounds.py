@@ -36,15 +36,6 @@ def hum(random: Generator, length: int) -> np.ndarray:
     return _harmonics(random, np.full(length, mains), int(log_uniform(random, 1, 60)), random.uniform(0.3, 2))
 
 
-def room(random: Generator, seconds: float, direct_db: float) -> np.ndarray:
-    """An impulse response of unit energy, with reverberation time `seconds`."""
-    t = np.arange(int(seconds * RATE)) / RATE
-    response = random.standard_normal(len(t)) * 10 ** (-3 * t / seconds) * (t > random.uniform(0.002, 0.015))
-    response = np.convolve(response, [1, random.uniform(0, 0.9)], "same")
-    response[0] = np.linalg.norm(response) * 10 ** (direct_db / 20)
-    return (response / np.linalg.norm(response)).astype(np.float32)
-
-
 def synthesise(random: Generator, length: int) -> np.ndarray:
     """One noise of a random kind, at unit deviation."""
     kinds = _engine, _siren, _calls, _calls, _bells, _notes, _notes, _impacts, _impacts, _gusts, _beeps
@@ -97,8 +88,9 @@ def _siren(random: Generator, length: int) -> np.ndarray:
 
 
 def _calls(random: Generator, length: int) -> np.ndarray:
-    """Birds and beasts: gliding, trilled or rough tones above the pitch of speech."""
-    centre, seconds = log_uniform(random, 450, 5500), log_uniform(random, 0.04, 1.2)
+    """Birds and beasts: gliding, trilled or rough tones. The lower ones are short, or they would be screams."""
+    centre = log_uniform(random, 450, 5500)
+    seconds = log_uniform(random, 0.04, 1.2 if centre > 1800 else 0.35)
     glide, count, rough = random.uniform(0.03, 0.3), random.integers(1, 12), log_uniform(random, 0.001, 0.06)
 
     def call() -> np.ndarray:

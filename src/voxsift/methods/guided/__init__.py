@@ -1,6 +1,5 @@
 """The default method: the papers' factorisation and Wiener filter, guided by a small network."""
 
-import hashlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,17 +7,19 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import safetensors.numpy
 
 from voxsift.errors import VoxsiftError
 from voxsift.frames.framing import Framing
-from voxsift.methods.base import Method, Starter
+from voxsift.methods.base import Method, Request, Starter
 from voxsift.methods.guided.cells import CENTRES_HZ, RATE, frames_for, stride_of
 from voxsift.methods.guided.dictionaries import lay_out, learn_noise_arrays, learn_voice_arrays, voice_envelopes
-from voxsift.methods.guided.features import LOG_SCALE
-from voxsift.methods.guided.filter import GuidedStage
+from voxsift.methods.guided.features import LOG_SCALE, PLAIN_FEATURES
+from voxsift.methods.guided.files import FileStage
 from voxsift.methods.guided.gains import FOLLOW, B
-from voxsift.methods.guided.network import AHEAD, LOW_DELAY, OUTPUTS, STANDARD, select_weights
+from voxsift.methods.guided.live import LiveStage
+from voxsift.methods.guided.network import select_weights
+from voxsift.methods.guided.weights import AHEAD, LOW_DELAY, OUTPUTS, STANDARD, Shape, load_weights
+from voxsift.store.fingerprint import fingerprint
 from voxsift.store.profile import BUNDLED, Kind, Profile
 
 
@@ -40,6 +41,7 @@ class Guided(Method):
     """The path of weights that you trained, in place of the bundled ones."""
 
     name = "guided"
+    isolates = True
 
     def __post_init__(self) -> None:
         if isinstance(self.weights, os.PathLike):
@@ -53,33 +55,35 @@ class Guided(Method):
         return self.cancel_hum and self.guide
 
     def stamp(self) -> str:
-        path = Path(self.weights)
-        return hashlib.sha256(path.read_bytes()).hexdigest() if self.weights and path.is_file() else ""
+        return fingerprint(Path(self.weights)) if self.weights and Path(self.weights).is_file() else ""
 
     def framing(self, rate: int, latency_ms: float | None) -> Framing:
         return frames_for(rate, latency_ms)
 
-    def prepare(self, framing: Framing, *, causal: bool, voice: Profile | None, noise: tuple[Profile, ...]) -> Starter:
+    def prepare(self, request: Request) -> Starter:
+        framing, causal, voice, noise, dereverb, isolate = request
         if (voice or noise) and not self.factorise:
             raise VoxsiftError("with factorise off, guided cannot use a profile")
-        stride = stride_of(framing)
-        mode = LOW_DELAY if stride > 1 else STANDARD if causal else AHEAD
-        arrays = _load(self.weights)
-        weights = select_weights(arrays, mode, stride)
+        if isolate and voice and "entries" not in voice.arrays:
+            raise VoxsiftError("this older voice profile holds too little for isolate; learn it again")
+        name = "guided" if not isolate else "modes" if causal else "files"
+        arrays = load_weights(self.weights or BUNDLED / f"{name}.safetensors")
+        shape, stride = Shape.of(arrays), stride_of(framing)
+        if causal and not shape.causal:
+            raise VoxsiftError(f"{self.weights}: these weights need the future, so they are for files only")
+        if isolate and not (self.guide and shape.features > PLAIN_FEATURES):
+            raise VoxsiftError("isolate needs the network, with weights that were trained with --modes")
         if not self.guide:
-            weights.head[:] = 0
-            weights.head[-1, B::OUTPUTS] = 1 / LOG_SCALE - 1
-            weights.head[-1, FOLLOW::OUTPUTS] = -(mode == LOW_DELAY)
-        dictionaries = lay_out(framing.rate, arrays, voice.arrays if voice else None, [p.arrays for p in noise])
-        return partial(
-            GuidedStage,
-            dictionaries=dictionaries,
-            weights=weights,
-            ahead=mode == AHEAD,
-            factorise=self.factorise,
-            adapt=self.adapt,
-            spare=self.spare and self.guide,
-        )
+            head = arrays["head"] = np.zeros_like(arrays["head"])
+            head[:, -1, B::OUTPUTS] = 1 / LOG_SCALE - 1
+            head[LOW_DELAY, -1, FOLLOW::OUTPUTS] = -1
+        mode = LOW_DELAY if stride > 1 else STANDARD if causal else AHEAD
+        profiles = voice.arrays if voice else None, [profile.arrays for profile in noise]
+        dictionaries = lay_out(framing.rate, arrays, *profiles, dereverb=dereverb, isolate=isolate)
+        model = dictionaries, select_weights(arrays, mode, stride), self.factorise
+        if shape.causal:
+            return partial(LiveStage, *model, self.adapt, self.spare and self.guide and not isolate, mode == AHEAD)
+        return partial(FileStage, *model, arrays["backward"].astype(bool))
 
     def profile_rate(self, rate: int) -> int:
         return RATE
@@ -89,16 +93,3 @@ class Guided(Method):
 
     def envelopes(self, profile: Profile) -> tuple[np.ndarray, np.ndarray]:
         return CENTRES_HZ, voice_envelopes(profile.arrays) if profile.kind == "voice" else profile.arrays["entries"]
-
-
-def _load(path: str) -> dict[str, np.ndarray]:
-    """The bundled weights, or those at `path` if they have the same shapes: the kernels do not check them."""
-    bundled = safetensors.numpy.load_file(BUNDLED / "guided.safetensors")
-    try:
-        arrays = safetensors.numpy.load_file(path) if path else bundled
-    except (OSError, TypeError, safetensors.SafetensorError) as error:
-        raise VoxsiftError(f"{path}: not weights for guided ({error})") from None
-    for name, expected in bundled.items():
-        if name not in arrays or arrays[name].shape != expected.shape or not np.isfinite(arrays[name]).all():
-            raise VoxsiftError(f"{path}: not weights for guided ({name} must be finite, of shape {expected.shape})")
-    return arrays

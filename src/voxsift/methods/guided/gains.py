@@ -20,38 +20,38 @@ import numpy as np
 from voxsift.kernels.jit import inner
 from voxsift.kernels.simd import aligned, log, sigmoid, tanh
 from voxsift.methods.guided.cells import BINS, CELL_OF_BIN, CELLS, FINE
-from voxsift.methods.guided.factorisation import NOISE, Factors
-from voxsift.methods.guided.features import IMAG, LOG_ODDS, MAGNITUDE, POWER, REAL, TURN_IMAG, TURN_REAL, Observer, Y
-from voxsift.methods.guided.network import OUTPUTS
+from voxsift.methods.guided.factorisation import NOISE
+from voxsift.methods.guided.features import LOG_ODDS
+from voxsift.methods.guided.observer import Observer
+from voxsift.methods.guided.weights import OUTPUTS
 
 A, B, TWIST, BEFORE, AFTER = 0, 1, 2, 3, 5
 FOLLOW, AGEING = BEFORE, BEFORE + 1
 """Rows of the outputs. B and FOLLOW are offsets from one; BEFORE and AFTER are pairs, real then imaginary."""
 
-PAST = 8
-"""Steps remembered: enough for look-ahead and the frame before."""
 PAST_REAL, PAST_IMAG, PAST_LOG_ODDS, PAST_Y, PAST_NOISE = range(5)
 ODDS, GAIN, FRAME_GAIN, _SUM_REAL, _SUM_IMAG = range(5)
 
 
 class Decision(NamedTuple):
-    past: np.ndarray  # (PAST, 5, CELLS): what was observed at the latest steps; zeros for silence
+    past: np.ndarray  # (steps, 5, CELLS): what was observed at the latest steps; zeros for silence
     outputs: np.ndarray  # (OUTPUTS, CELLS)
     cells: np.ndarray  # (5, CELLS)
 
 
-def start_decision() -> Decision:
-    return Decision(*(aligned(np.zeros(shape)) for shape in ((PAST, 5, CELLS), (OUTPUTS, CELLS), (5, CELLS))))
+def start_decision(steps: int) -> Decision:
+    """It remembers `steps`, which must cover the look-ahead and the step before."""
+    return Decision(*(aligned(np.zeros(shape)) for shape in ((steps, 5, CELLS), (OUTPUTS, CELLS), (5, CELLS))))
 
 
 @inner
-def remember(o: Observer, f: Factors, audible: bool, then: np.ndarray) -> None:
+def remember(o: Observer, audible: bool, then: np.ndarray) -> None:
     share = np.float32(audible)
     for c in range(CELLS):
-        then[PAST_REAL, c], then[PAST_IMAG, c] = share * o.bins[REAL, c], share * o.bins[IMAG, c]
+        then[PAST_REAL, c], then[PAST_IMAG, c] = share * o.phases.real[c], share * o.phases.imag[c]
     for c in range(CELLS):
         then[PAST_LOG_ODDS, c] = o.features[LOG_ODDS, c]
-        then[PAST_Y, c], then[PAST_NOISE, c] = share * o.cells[Y, c], f.spectra[NOISE, c]
+        then[PAST_Y, c], then[PAST_NOISE, c] = share * o.y[c], o.factors.spectra[NOISE, c]
 
 
 @inner
@@ -67,18 +67,18 @@ def decide(decision: Decision, then: np.ndarray) -> None:
 @inner
 def clean_step(decision: Decision, o: Observer, step: int, ahead: int, spectrum: np.ndarray) -> None:
     """Clean `spectrum`, the one frame of `step`, in place. Digital silence takes nothing from its neighbours."""
-    gain, now, outputs = decision.cells[GAIN], decision.past[step % PAST], decision.outputs
+    gain, now, outputs = decision.cells[GAIN], decision.past[step % len(decision.past)], decision.outputs
     real, imag = decision.cells[_SUM_REAL], decision.cells[_SUM_IMAG]
     for k in range(FINE):
         real[k] = imag[k] = 0
     for side in range(1 + ahead if now[PAST_Y, 0] > 0 else 0):
         other, tap, sign = (
-            decision.past[(step - 1 + 2 * side) % PAST],
+            decision.past[(step - 1 + 2 * side) % len(decision.past)],
             AFTER if side else BEFORE,
             np.float32(1 - 2 * side),
         )
         for k in range(FINE):
-            turn = o.bins[TURN_REAL, k], sign * o.bins[TURN_IMAG, k]
+            turn = o.phases.turn_real[k], sign * o.phases.turn_imag[k]
             weight = tanh(outputs[tap, k]), tanh(outputs[tap + 1, k])
             term = _times(_times(weight, turn), (other[PAST_REAL, k], other[PAST_IMAG, k]))
             real[k] += term[0]
@@ -90,7 +90,7 @@ def clean_step(decision: Decision, o: Observer, step: int, ahead: int, spectrum:
 def clean_frame(decision: Decision, o: Observer, age: float, spectrum: np.ndarray) -> None:
     """Clean `spectrum` in place: a frame just measured, `age` steps after the model's."""
     gain, outputs, odds = decision.cells[FRAME_GAIN], decision.outputs, decision.cells[ODDS]
-    power, magnitude = o.cells[POWER], o.cells[MAGNITUDE]
+    power, magnitude = o.power, o.magnitude
     for c in range(CELLS):
         rise = min(power[c] / (magnitude[c] * magnitude[c] + np.float32(1e-35)), np.float32(403.42))
         change = np.float32(0.5) * log(rise + np.float32(0.01))

@@ -1,8 +1,6 @@
 """The network at run time, one step at a time. `voxsift.training.network` is its trainable twin.
 
-Cells go in groups of four through convolutions along frequency; pairs of groups form bands; an LSTM that
-the bands share, one LSTM across all bands and another shared one follow time; a decoder returns to groups.
-Activations are flat, row after row. A layer is a matrix whose last row is its bias.
+Products are in 16-bit integers, which needs nothing of training. Activations are flat, row after row.
 """
 
 from collections.abc import Mapping
@@ -11,34 +9,35 @@ from typing import NamedTuple
 import numpy as np
 
 from voxsift.kernels.jit import inner
-from voxsift.kernels.simd import WIDTH, add_product, aligned, copy_lanes, sigmoid, tanh
+from voxsift.kernels.simd import add_product, aligned, narrowed, packed, sigmoid, tanh
 from voxsift.methods.guided.cells import CELLS
-from voxsift.methods.guided.features import FEATURES
+from voxsift.methods.guided.weights import BANDS, GROUP, GROUPS, LOOK_AHEAD, OUTPUTS, SQUEEZED, Shape
 
-GROUP = 4
-GROUPS, BANDS = CELLS // GROUP, CELLS // GROUP // 2
-GROUP_WIDTH, BAND_WIDTH, SQUEEZED, FULL_WIDTH = 32, 48, 16, 96
-OUTPUTS = 8
-"""Per cell; `voxsift.methods.guided.gains` says what they mean."""
-LOOK_AHEAD = 3
-STANDARD, LOW_DELAY, AHEAD = range(3)
-"""The decoder has a head for each way of running."""
+_UNIT, _STATE_UNIT = 512, 32767
+"""What 1 is as an integer: in activations, which saturate at 64, and in the output of an LSTM."""
+_LINEAR, _RECTIFIED = np.float32(-np.inf), np.float32(0)
 
-_PLANE = GROUPS * GROUP_WIDTH
-_RING = LOOK_AHEAD + 1
+
+class Recurrent(NamedTuple):
+    """One LSTM of each block."""
+
+    from_input: np.ndarray  # (blocks, 4 gates, ...)
+    from_state: np.ndarray
+    out: np.ndarray  # (blocks, ...)
 
 
 class Weights(NamedTuple):
-    place: np.ndarray  # (1, GROUPS * GROUP_WIDTH): each group's own bias
+    """Layers are `packed`. Those that make activations are scaled by `_UNIT`."""
+
+    place: np.ndarray  # (GROUPS * width,): each group's own bias
     embed: np.ndarray
-    encode: np.ndarray  # two convolutions, stacked
+    encode: np.ndarray  # (2, ...)
     down: np.ndarray
-    first: np.ndarray  # an LSTM: its four gates and its output layer, stacked
-    squeeze: np.ndarray
-    full: np.ndarray
-    spread: np.ndarray
-    second: np.ndarray
-    full_out: np.ndarray  # and the log-odds of speech
+    first: Recurrent
+    squeeze: np.ndarray  # (blocks, ...)
+    full: Recurrent
+    spread: np.ndarray  # (blocks, ...)
+    second: Recurrent
     up: np.ndarray
     up_ahead: np.ndarray
     next_skip: np.ndarray
@@ -47,57 +46,116 @@ class Weights(NamedTuple):
 
 
 class Activity(NamedTuple):
-    memory: np.ndarray  # (6, BANDS * BAND_WIDTH): the output and the cell of each LSTM
-    skips: np.ndarray  # (_RING, padded plane): the encoder's output at the latest steps
-    trunks: np.ndarray  # (_RING, BANDS * BAND_WIDTH): the last LSTM's
-    padded: np.ndarray  # a plane with a row of zeros at each end
-    work: np.ndarray
+    """`cells` and `sums` are float32, and the others int16."""
+
+    states: np.ndarray  # (blocks, 3 LSTMs, size)
+    cells: np.ndarray  # likewise
+    skips: np.ndarray  # (steps, plane with a row of zeros at each end): the encoder's output at the latest steps
+    trunks: np.ndarray  # (steps, BANDS * band width): the last block's
+    padded: np.ndarray  # another such plane
+    scratch: np.ndarray  # (2, size)
+    sums: np.ndarray  # (4, size)
+    groups: np.ndarray  # `scratch`, with the four cells of a group as one number
+    wide_groups: np.ndarray  # `sums`, likewise
 
 
 def select_weights(arrays: Mapping[str, np.ndarray], mode: int, stride: int) -> Weights:
     """The stored layers, with the head of `mode` and the bias for `stride` frames per step."""
-    layers = {name: arrays[name] for name in Weights._fields}
-    layers["place"] = layers["place"][:1] + (1 - 1 / stride) * layers["place"][1:]
-    layers["head"] = layers["head"][mode]
-    return Weights(**{name: aligned(layer) for name, layer in layers.items()})
+    shape = Shape.of(arrays)
+
+    def pack(layers: np.ndarray, unit_in: float = _UNIT, unit_out: float = _UNIT) -> np.ndarray:
+        """A layer with an even number of rows has no bias."""
+        depth, width = layers.shape[-2] // 2 * 2, layers.shape[-1]
+        flat = layers.reshape(-1, *layers.shape[-2:]) * np.float32(unit_out)
+        each = np.array([packed(x[:depth] / np.float32(unit_in), x[depth:].sum(axis=0)) for x in flat])
+        return aligned(each.reshape(*layers.shape[:-2], -1, width), np.int32)
+
+    def stack(name: str, count: int = shape.blocks) -> np.ndarray:
+        return arrays[name].reshape(count, -1, arrays[name].shape[1])
+
+    def recurrent(gates: np.ndarray, out: np.ndarray) -> Recurrent:
+        width = gates.shape[2]
+        from_input, from_state = np.split(gates.reshape(shape.blocks, 4, -1, width), [-width], axis=2)
+        return Recurrent(pack(from_input, unit_out=1), pack(from_state, _STATE_UNIT, 1), pack(out, _STATE_UNIT))
+
+    # Inputs and outputs are stored cell by cell, and used with the four cells of a group together.
+    inputs = np.arange(GROUP * shape.features).reshape(GROUP, -1).T.ravel()
+    outputs = np.arange(GROUP * OUTPUTS).reshape(GROUP, -1).T.ravel()
+    shared = {name: np.split(stack(name), [-shape.band_width - 1], axis=1) for name in ("first", "second")}
+    return Weights(
+        place=aligned(_UNIT * (arrays["place"][0] + (1 - 1 / stride) * arrays["place"][1])),
+        embed=pack(arrays["embed"][[*inputs, -1]]),
+        encode=pack(stack("encode", 2)),
+        first=recurrent(*shared["first"]),
+        full=recurrent(stack("full"), stack("full_out")),
+        second=recurrent(*shared["second"]),
+        head=pack(arrays["head"][mode][:, outputs], unit_out=1),
+        **{name: pack(stack(name)) for name in ("squeeze", "spread")},
+        **{name: pack(arrays[name]) for name in ("down", "up", "up_ahead", "next_skip", "decode")},
+    )
 
 
-def start_activity() -> Activity:
-    bands, padded = BANDS * BAND_WIDTH, _PLANE + 2 * GROUP_WIDTH
-    shapes = (6, bands), (_RING, padded), (_RING, bands), (padded,), (6, CELLS * FEATURES)
-    return Activity(*(aligned(np.zeros(shape)) for shape in shapes))
+def start_activity(w: Weights, steps: int) -> Activity:
+    """It remembers `steps`, which must cover the look-ahead."""
+    blocks, trunk, padded = len(w.squeeze), BANDS * w.down.shape[1], (GROUPS + 2) * w.embed.shape[1]
+    size = max(trunk, padded, w.full.from_state.shape[3], 2 * GROUPS * len(w.embed), CELLS * OUTPUTS) // 32 * 32 + 32
+    states, skips, trunks, plane, scratch = (
+        aligned(np.zeros(shape), np.int16)
+        for shape in ((blocks, 3, size), (steps, padded), (steps, trunk), (padded,), (2, size))
+    )
+    cells, sums = aligned(np.zeros(states.shape)), aligned(np.zeros((4, size)))
+    return Activity(states, cells, skips, trunks, plane, scratch, sums, scratch.view(np.int64), sums.view(complex))
 
 
 @inner
-def encode(features: np.ndarray, w: Weights, a: Activity, step: int) -> float:
-    """Take one step's features into the network's memory. Returns the probability of speech."""
-    skip, trunk, x, y = a.skips[step % _RING], a.trunks[step % _RING], a.work[4], a.work[5]
-    plane = skip[GROUP_WIDTH:]
-    for c in range(CELLS):
-        for i in range(FEATURES):
-            x[c * FEATURES + i] = features[i, c]
-    _dense(x, GROUP * FEATURES, w.embed, plane, GROUPS)
-    for i in range(_PLANE):
-        plane[i] = max(plane[i] + w.place[0, i], np.float32(0))
-    depth = 3 * GROUP_WIDTH + 1
-    for layer in range(2):
-        _convolve(skip, w.encode[layer * depth : (layer + 1) * depth], x)
-    _dense(plane, 2 * GROUP_WIDTH, w.down, trunk, BANDS)
+def encode(features: np.ndarray, w: Weights, a: Activity, step: int) -> np.float32:
+    """Take one step's `features`, (rows, CELLS), into the network's memory. Returns the probability of speech."""
+    skip, trunk, speech = a.skips[step % len(a.skips)], a.trunks[step % len(a.skips)], np.float32(0)
+    embed(features, w, a, skip, trunk)
+    for block in range(len(w.squeeze)):
+        speech = follow(trunk, block, w, a)
+    return speech
 
-    _lstm(trunk, BAND_WIDTH, w.first, a.memory[0], a.memory[1], a.work, BANDS)
-    _dense(a.memory[0], BAND_WIDTH, w.first[-BAND_WIDTH - 1 :], x, BANDS)
-    _add(x, trunk, BANDS * BAND_WIDTH)
 
-    _dense(trunk, BAND_WIDTH, w.squeeze, x, BANDS)
-    _lstm(x, BANDS * SQUEEZED, w.full, a.memory[2], a.memory[3], a.work, 1)
-    _dense(a.memory[2], 0, w.full_out, y, 1)
-    speech = sigmoid(y[BANDS * SQUEEZED])
-    _dense(y, SQUEEZED, w.spread, x, BANDS)
-    _add(x, trunk, BANDS * BAND_WIDTH)
+@inner
+def embed(features: np.ndarray, w: Weights, a: Activity, skip: np.ndarray, trunk: np.ndarray) -> None:
+    """Fill `skip`, a padded plane, and `trunk`. This has no memory."""
+    count, width, x = (len(w.embed) - 2) // 2, w.embed.shape[1], a.sums[0]
+    for i in range(count):
+        row = a.scratch[0, i * CELLS :]
+        for c in range(CELLS):
+            row[c] = narrowed(np.float32(_UNIT) * features[i, c])
+    for group in range(GROUPS):
+        by_group = a.groups[1, group * count :]
+        for i in range(count):
+            by_group[i] = a.groups[0, np.uint64(i * GROUPS + group)]
+    add_product(a.scratch[1], GROUP * count, w.embed, x, GROUPS, True)
+    plane = skip[width:]
+    for i in range(GROUPS * width):
+        plane[i] = narrowed(max(x[i] + w.place[i], _RECTIFIED))
+    for layer in range(len(w.encode)):
+        _convolve(skip, w.encode[layer], x)
+    add_product(plane, 2 * width, w.down, x, BANDS, True)
+    _put(x, trunk, len(trunk))
 
-    _lstm(trunk, BAND_WIDTH, w.second, a.memory[4], a.memory[5], a.work, BANDS)
-    _dense(a.memory[4], BAND_WIDTH, w.second[-BAND_WIDTH - 1 :], x, BANDS)
-    _add(x, trunk, BANDS * BAND_WIDTH)
+
+@inner
+def follow(trunk: np.ndarray, block: int, w: Weights, a: Activity) -> np.float32:
+    """Move one block on by a step, and add its answer to `trunk`. Returns its probability of speech."""
+    width, x, narrow = w.down.shape[1], a.sums[0], a.scratch[0]
+    _lstm(trunk, width, w.first, block, 0, a, BANDS)
+    _add(x, _LINEAR, trunk, len(trunk))
+
+    add_product(trunk, width, w.squeeze[block], x, BANDS, True)
+    _put(x, narrow, BANDS * SQUEEZED)
+    _lstm(narrow, 0, w.full, block, 1, a, 1)
+    speech = sigmoid(x[BANDS * SQUEEZED] / np.float32(_UNIT))
+    _put(x, narrow, BANDS * SQUEEZED)
+    add_product(narrow, SQUEEZED, w.spread[block], x, BANDS, True)
+    _add(x, _LINEAR, trunk, len(trunk))
+
+    _lstm(trunk, width, w.second, block, 2, a, BANDS)
+    _add(x, _LINEAR, trunk, len(trunk))
     return speech
 
 
@@ -106,61 +164,60 @@ def repeat(a: Activity, step: int) -> None:
     """Stand in for `encode` at a step of digital silence, which leaves the memory alone."""
     for ring in (a.skips, a.trunks):
         for i in range(ring.shape[1]):
-            ring[step % _RING, i] = ring[(step - 1) % _RING, i]
+            ring[step % len(ring), i] = ring[(step - 1) % len(ring), i]
 
 
 @inner
 def decode(w: Weights, a: Activity, step: int, ahead: bool, outputs: np.ndarray) -> None:
     """Fill `outputs`, (OUTPUTS, CELLS), for `step`. If `ahead`, LOOK_AHEAD later steps have been encoded."""
-    plane, x = a.padded[GROUP_WIDTH:], a.work[4]
-    _dense(a.trunks[step % _RING], BAND_WIDTH, w.up, plane, BANDS)
-    _add(a.skips[step % _RING, GROUP_WIDTH:], plane, _PLANE)
+    width, band_width, x = w.embed.shape[1], w.down.shape[1], a.sums[0]
+    plane, skip = a.padded[width:], a.skips[step % len(a.skips), width:]
+    add_product(a.trunks[step % len(a.skips)], band_width, w.up, x, BANDS, True)
     if ahead:
-        add_product(a.trunks[(step + LOOK_AHEAD) % _RING], BAND_WIDTH, w.up_ahead, plane, BANDS)
-        add_product(a.skips[(step + 1) % _RING, GROUP_WIDTH:], GROUP_WIDTH, w.next_skip, plane, GROUPS)
+        add_product(a.trunks[(step + LOOK_AHEAD) % len(a.skips)], band_width, w.up_ahead, x, BANDS, False)
+        add_product(a.skips[(step + 1) % len(a.skips), width:], width, w.next_skip, x, GROUPS, False)
+    for i in range(GROUPS * width):
+        plane[i] = narrowed(x[i] + np.float32(skip[i]))
     _convolve(a.padded, w.decode, x)
-    _dense(plane, GROUP_WIDTH, w.head, x, GROUPS)
-    for c in range(CELLS):
-        for i in range(OUTPUTS):
-            outputs[i, c] = x[c * OUTPUTS + i]
+    add_product(plane, width, w.head, x, GROUPS, True)
+    for i in range(OUTPUTS):
+        for group in range(GROUPS):
+            a.wide_groups[1, i * GROUPS + group] = a.wide_groups[0, group * OUTPUTS + i]
+    for i in range(OUTPUTS):
+        for c in range(CELLS):
+            outputs[i, c] = a.sums[1, i * CELLS + c]
 
 
 @inner
-def _dense(x: np.ndarray, stride: int, layer: np.ndarray, out: np.ndarray, rows: int) -> None:
-    bias, width = layer[-1], layer.shape[1]
-    for row in range(rows):
-        for i in range(0, width, WIDTH):
-            copy_lanes(bias, i, out, row * width + i)
-    add_product(x, stride, layer[:-1], out, rows)
-
-
-@inner
-def _add(x: np.ndarray, out: np.ndarray, count: int) -> None:
+def _put(x: np.ndarray, out: np.ndarray, count: int) -> None:
     for i in range(count):
-        out[i] += x[i]
+        out[i] = narrowed(x[i])
+
+
+@inner
+def _add(x: np.ndarray, least: np.float32, out: np.ndarray, count: int) -> None:
+    for i in range(count):
+        out[i] = narrowed(np.float32(out[i]) + max(x[i], least))
 
 
 @inner
 def _convolve(padded: np.ndarray, layer: np.ndarray, scratch: np.ndarray) -> None:
     """Add the rectified convolution over three neighbouring groups."""
-    _dense(padded, GROUP_WIDTH, layer, scratch, GROUPS)
-    plane = padded[GROUP_WIDTH:]
-    for i in range(_PLANE):
-        plane[i] += max(scratch[i], np.float32(0))
+    width = layer.shape[1]
+    add_product(padded, width, layer, scratch, GROUPS, True)
+    _add(scratch, _RECTIFIED, padded[width:], GROUPS * width)
 
 
 @inner
-def _lstm(
-    x: np.ndarray, inputs: int, layer: np.ndarray, h: np.ndarray, c: np.ndarray, gates: np.ndarray, rows: int
-) -> None:
-    width = layer.shape[1]
-    depth = inputs + 1 + width
+def _lstm(x: np.ndarray, stride: int, layers: Recurrent, block: int, which: int, a: Activity, rows: int) -> None:
+    """Move an LSTM on by a step, and leave its output layer's answer in `a.sums[0]`."""
+    width, h, c = layers.from_state.shape[3], a.states[block, which], a.cells[block, which]
     for gate in range(4):
-        start = gate * depth
-        _dense(x, inputs, layer[start : start + inputs + 1], gates[gate], rows)
-        add_product(h, width, layer[start + inputs + 1 : start + depth], gates[gate], rows)
-    admit, keep, new, show = gates[0], gates[1], gates[2], gates[3]
+        add_product(x, stride, layers.from_input[block, gate], a.sums[gate], rows, True)
+        add_product(h, width, layers.from_state[block, gate], a.sums[gate], rows, False)
+    admit, keep, new, show = a.sums[0], a.sums[1], a.sums[2], a.sums[3]
     for i in range(rows * width):
         c[i] = sigmoid(keep[i]) * c[i] + sigmoid(admit[i]) * tanh(new[i])
     for i in range(rows * width):
-        h[i] = sigmoid(show[i]) * tanh(c[i])
+        h[i] = narrowed(np.float32(_STATE_UNIT) * sigmoid(show[i]) * tanh(c[i]))
+    add_product(h, width, layers.out[block], a.sums[0], rows, True)

@@ -33,14 +33,14 @@ class Masking(MethodStage):
         if len(self._filters) == 1:
             answers = [self._answer(spectra, 0)]
         else:
-            answers = list(self.feed.map(partial(self._answer, spectra), range(len(self._filters))))
+            answers = list(self.feed.pool.map(partial(self._answer, spectra), range(len(self._filters))))
         if not self.look_ahead:
             return self._masked(spectra, answers)
         self._waiting.push(spectra)
         return self._released(answers)
 
     def finish(self) -> np.ndarray:
-        return self._released(list(self.feed.map(lambda own: own.finish(), self._filters)))
+        return self._released(list(self.feed.pool.map(lambda own: own.finish(), self._filters)))
 
     def explain(self) -> dict[str, np.ndarray]:
         fields = zip(Parts._fields, *map(Parts.joined, zip(*self._answers, strict=True)), strict=True)

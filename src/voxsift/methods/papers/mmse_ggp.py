@@ -12,9 +12,8 @@ from voxsift.errors import VoxsiftError
 from voxsift.frames.framing import Framing, half_overlapped
 from voxsift.kernels.jit import kernel
 from voxsift.kernels.simd import log
-from voxsift.methods.base import Filter, Method, Parts, Starter
+from voxsift.methods.base import Filter, Method, Parts, Request, Starter
 from voxsift.methods.papers.masking import masking
-from voxsift.store.profile import Profile
 
 _LOWEST_DB, _HIGHEST_DB = -40, 40  # the table has a row and a column for each dB
 
@@ -41,7 +40,8 @@ class MmseGgp(Method):
     def framing(self, rate: int, latency_ms: float | None) -> Framing:
         return half_overlapped(rate, self.frame_ms, latency_ms)
 
-    def prepare(self, framing: Framing, *, causal: bool, voice: Profile | None, noise: tuple[Profile, ...]) -> Starter:
+    def prepare(self, request: Request) -> Starter:
+        framing = request.framing
         snrs = 10 ** (np.arange(_LOWEST_DB, _HIGHEST_DB + 2) / 10)
         table = np.array([amplitude_gain(snrs, z, self.gamma, self.nu) for z in snrs], np.float32)
         smoothing = self.smoothing ** (2 * framing.hop / framing.size)

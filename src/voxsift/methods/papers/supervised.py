@@ -9,7 +9,7 @@ import numpy as np
 from voxsift.dsp.nmf import Entries, fit_activations, pack
 from voxsift.errors import VoxsiftError
 from voxsift.frames.framing import Framing, half_overlapped
-from voxsift.methods.base import Filter, Method, Parts, Starter
+from voxsift.methods.base import Filter, Method, Parts, Request, Starter
 from voxsift.methods.papers.banded import EXPONENT, BandedFilter, Domain, modelled_frequencies, wiener
 from voxsift.methods.papers.masking import masking
 from voxsift.store.profile import Kind, Profile
@@ -40,7 +40,8 @@ class Supervised(Method):
     def framing(self, rate: int, latency_ms: float | None) -> Framing:
         return half_overlapped(rate, self.frame_ms, latency_ms)
 
-    def prepare(self, framing: Framing, *, causal: bool, voice: Profile | None, noise: tuple[Profile, ...]) -> Starter:
+    def prepare(self, request: Request) -> Starter:
+        framing, voice, noise = request.framing, request.voice, request.noise
         profiles = [voice or self._general("voice"), *(noise or [self._general("noise")])]
         frequencies = modelled_frequencies(framing, profiles)
         dictionaries = [self._entries(profile, frequencies) for profile in profiles]

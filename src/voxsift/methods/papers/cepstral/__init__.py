@@ -9,7 +9,7 @@ import numpy as np
 from voxsift.dsp.nmf import train_entries
 from voxsift.errors import VoxsiftError
 from voxsift.frames.framing import Framing, half_overlapped
-from voxsift.methods.base import Method, Starter
+from voxsift.methods.base import Method, Request, Starter
 from voxsift.methods.papers.banded import (
     EXPONENT,
     BandedFilter,
@@ -58,8 +58,9 @@ class SemiSupervised(Method):
     def framing(self, rate: int, latency_ms: float | None) -> Framing:
         return half_overlapped(rate, 32, latency_ms, taper=1)
 
-    def prepare(self, framing: Framing, *, causal: bool, voice: Profile | None, noise: tuple[Profile, ...]) -> Starter:
-        setup = self.setup(framing, voice, noise)
+    def prepare(self, request: Request) -> Starter:
+        framing, causal, noise = request.framing, request.causal, request.noise
+        setup = self.setup(framing, request.voice, noise)
         if causal:
             for name in ("update_speech", "solver", "start_iterations", "iterations"):
                 if getattr(self, name) != getattr(type(self), name):

@@ -1,4 +1,4 @@
-"""The stage of `guided`: each channel's state, and what each frame goes through."""
+"""The stage of the live model: each channel's state, and what each frame goes through."""
 
 from typing import Any, NamedTuple
 
@@ -6,13 +6,10 @@ import numpy as np
 
 from voxsift.methods.base import MethodStage
 from voxsift.methods.guided.adaptation import PERIOD, Clusters, absorb, publish, start_clusters
-from voxsift.methods.guided.cells import BINS, CELL_OF_BIN, stride_of
+from voxsift.methods.guided.cells import BINS, stride_of
 from voxsift.methods.guided.dictionaries import Dictionaries
-from voxsift.methods.guided.factorisation import NOISE, SPEECH, Factors, start_factors
-from voxsift.methods.guided.features import AGE, LEVEL, Observer, measure, observe, start_observer
 from voxsift.methods.guided.gains import (
     GAIN,
-    PAST,
     PAST_IMAG,
     PAST_NOISE,
     PAST_REAL,
@@ -24,23 +21,22 @@ from voxsift.methods.guided.gains import (
     remember,
     start_decision,
 )
-from voxsift.methods.guided.network import LOOK_AHEAD, Activity, Weights, decode, encode, repeat, start_activity
+from voxsift.methods.guided.network import Activity, Weights, decode, encode, repeat, start_activity
+from voxsift.methods.guided.observer import Observer, explained, measure, note_fit, observe, start_fits, start_observer
 from voxsift.methods.guided.opening import OPENING_STEPS, spare_opening
 from voxsift.methods.guided.rumble import follow_rumble, spare_rumble, start_rumble
+from voxsift.methods.guided.weights import LOOK_AHEAD
 from voxsift.stages.base import CompiledStage, Feed, copy_bins
 
 
 class _Channel(NamedTuple):
     number: int
     stride: int
-    ahead: int  # like the next three, 0 or 1
-    factorising: int
+    ahead: int  # like the next two, 0 or 1
     adapting: int
     sparing: int
-    dictionaries: Dictionaries
     weights: Weights
     observer: Observer
-    factors: Factors
     clusters: Clusters
     activity: Activity
     decision: Decision
@@ -48,20 +44,19 @@ class _Channel(NamedTuple):
     waiting: np.ndarray  # (look-ahead + 1, bins): the latest frames, if it looks ahead
     frames: np.ndarray  # (1,): how many there have been
     speech: np.ndarray  # (1,): the latest step's probability
-    level: np.ndarray  # (1,): what the latest factors are relative to; 0 in digital silence
+    fits: np.ndarray  # the latest frame's, if detail was asked for
 
 
-class GuidedStage(CompiledStage, MethodStage):
+class LiveStage(CompiledStage, MethodStage):
     def __init__(
         self,
-        feed: Feed,
-        *,
         dictionaries: Dictionaries,
         weights: Weights,
-        ahead: bool,
         factorise: bool,
         adapt: bool,
         spare: bool,
+        ahead: bool,
+        feed: Feed,
     ) -> None:
         framing = feed.framing
         self.modelled, self.look_ahead = min(BINS, framing.bins), LOOK_AHEAD * ahead
@@ -70,25 +65,22 @@ class GuidedStage(CompiledStage, MethodStage):
                 number,
                 stride_of(framing),
                 int(ahead),
-                int(factorise),
                 int(adapt and factorise),
                 int(spare),
-                dictionaries,
                 weights,
-                start_observer(framing),
-                start_factors(dictionaries),
+                observer := start_observer(framing, dictionaries, factorise),
                 start_clusters(),
-                start_activity(),
-                start_decision(),
+                start_activity(weights, self.look_ahead + 1),
+                start_decision(self.look_ahead + 2),
                 start_rumble(),
                 np.zeros((self.look_ahead + 1, framing.bins), np.complex64),
                 np.zeros(1, int),
                 np.zeros(1),
-                np.zeros(1, np.float32),
+                start_fits(observer, int(feed.detail)),
             )
             for number in range(feed.channels)
         ]
-        self._fits: list[list[tuple[np.ndarray, np.ndarray]]] = []
+        self._fits: list[np.ndarray] = []
         super().__init__(feed, _run, self._channels)
 
     @property
@@ -101,19 +93,16 @@ class GuidedStage(CompiledStage, MethodStage):
         pieces = []
         for frame in spectra[:, None]:
             pieces.append(super().process(frame))
-            self._fits.append([(c.level * c.factors.spectra, c.level * c.factors.activations) for c in self._channels])
+            self._fits.append(np.stack([channel.fits[0] for channel in self._channels], axis=1))
         return np.concatenate(pieces)
 
     def explain(self) -> dict[str, np.ndarray]:
-        fits = self._fits[: len(self._fits) - self.look_ahead]
-        cells, activations = (np.moveaxis(np.array([[x[i] for x in fit] for fit in fits]), 1, -1) for i in (0, 1))
-        bins = CELL_OF_BIN[: self.modelled]
-        return {"speech": cells[:, SPEECH, bins], "noise": cells[:, NOISE, bins], "activations": activations}
+        return explained(np.array(self._fits[: len(self._fits) - self.look_ahead]), self.modelled)
 
 
 def _run(box: Any, spectra: np.ndarray, _: np.ndarray, out: np.ndarray) -> None:
     c = box[0]
-    observer, factors, decision = c.observer, c.factors, c.decision
+    observer, decision, past = c.observer, c.decision, c.decision.past
     for t in range(len(spectra)):
         spectrum, cleaned, frame = spectra[t, c.number], out[t, c.number], c.frames[0]
         step, phase = divmod(frame, c.stride)
@@ -121,19 +110,19 @@ def _run(box: Any, spectra: np.ndarray, _: np.ndarray, out: np.ndarray) -> None:
         audible = measure(spectrum, observer)
         if phase == 0:
             if audible:
-                if c.adapting and int(observer.scalars[AGE]) % PERIOD == 0:
-                    publish(c.clusters, factors)
-                observe(spectrum, c.dictionaries, observer, factors, c.factorising > 0)
+                if c.adapting and observer.age[0] % PERIOD == 0:
+                    publish(c.clusters, observer.factors)
+                observe(spectrum, observer)
                 c.speech[0] = encode(observer.features, c.weights, c.activity, step)
             else:
                 repeat(c.activity, step)
                 c.speech[0] = 0
-            remember(observer, factors, audible, decision.past[step % PAST])
-            then = decision.past[due % PAST]
+            remember(observer, audible, past[step % len(past)])
+            then = past[due % len(past)]
             if then[PAST_Y, 0] > 0:
                 decode(c.weights, c.activity, due, c.ahead > 0, decision.outputs)
                 decide(decision, then)
-                if c.sparing and observer.scalars[AGE] < OPENING_STEPS:
+                if c.sparing and observer.age[0] < OPENING_STEPS:
                     spare_opening(decision, then)
                 if c.sparing:
                     follow_rumble(then[PAST_REAL], then[PAST_IMAG], decision.cells[GAIN], c.rumble)
@@ -148,4 +137,6 @@ def _run(box: Any, spectra: np.ndarray, _: np.ndarray, out: np.ndarray) -> None:
         else:
             clean_frame(decision, observer, phase / c.stride, cleaned)
         spare_rumble(c.rumble, spectrum, cleaned)
-        c.frames[0], c.level[0] = frame + 1, audible * observer.scalars[LEVEL]
+        if len(c.fits):
+            note_fit(observer, audible, c.fits[0])
+        c.frames[0] = frame + 1
