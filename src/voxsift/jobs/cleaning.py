@@ -83,14 +83,15 @@ def clean_into(
                 recording, signals, draft, suffix, rate=recipe.rate, bitrate=recipe.bitrate, channels=channels
             )
 
-        audit = write(runs)
-        if coding(recording, track, suffix) == "lossy" and first.length and (amends := _amends(draft, recipe)):
+        audit, amends, rewrites = write(runs), Amends(0, 0), 0
+        while coding(recording, track, suffix) == "lossy" and first.length and (more := _amends(draft, recipe)):
+            if (rewrites := rewrites + 1) > 2:
+                audit.notes.append("at this bit rate the codec spoils the loudness or the peaks; raise --bitrate")
+                break
+            # After the first try, much of a miss is the codec's chance.
+            amends = Amends(amends[0] + more[0] / rewrites, amends[1] + more[1])
             with warnings.catch_warnings(action="ignore"):  # they were given the first time
                 audit = write([_Run(run.track, recipe, pool) for run in runs], amends)
-            if _amends(draft, recipe):
-                audit.notes.append(
-                    "at this bit rate the codec spoils the loudness or the peaks; use a higher --bitrate"
-                )
     if recipe.options.isolate and recipe.options.voice and all(run.erasure.emptied() for run in runs):
         raise VoxsiftError("the person of the voice profile does not seem to speak, so isolate would leave nothing")
     notes = [
