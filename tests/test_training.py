@@ -12,7 +12,7 @@ torch = pytest.importorskip("torch")
 
 from voxsift.methods.guided.cells import stride_of  # noqa: E402
 from voxsift.methods.guided.dictionaries import lay_out, learn_voice_arrays  # noqa: E402
-from voxsift.methods.guided.weights import AHEAD, LOW_DELAY, STANDARD, Shape, load_weights, serialised  # noqa: E402
+from voxsift.methods.guided.weights import AHEAD, Shape, load_weights, serialised  # noqa: E402
 from voxsift.training.corpus import Corpus  # noqa: E402
 from voxsift.training.guided import train  # noqa: E402
 from voxsift.training.lanes import Lanes, chunk_seconds  # noqa: E402
@@ -32,16 +32,15 @@ def stirred(shape):
 
 
 @pytest.mark.parametrize(
-    ("shape", "mode", "latency_ms", "modes"),
+    ("shape", "latency_ms", "modes"),
     [
-        (Shape(), STANDARD, 20, False),
-        (Shape(), LOW_DELAY, 5, False),
-        (Shape(14), AHEAD, None, False),
-        (Shape(24, 48, 32, 16, "FF"), STANDARD, 20, True),
-        (Shape(24, directions="FBF"), AHEAD, None, True),
+        (Shape(), 20, False),
+        (Shape(14), 5, False),
+        (Shape(24, 48, 32, 16, "FF"), 20, True),
+        (Shape(24, directions="FBF"), None, True),
     ],
 )
-def test_the_product_equals_what_is_trained(shape, mode, latency_ms, modes, tmp_path):
+def test_the_product_equals_what_is_trained(shape, latency_ms, modes, tmp_path):
     """From samples to samples, with hum to subtract, and with the room stage where it is asked for."""
     network, (clean, noisy) = stirred(shape), noisy_speech(16000, 9)
     general = {"ar": learn_voice_arrays([clean])["ar"]}
@@ -49,18 +48,17 @@ def test_the_product_equals_what_is_trained(shape, mode, latency_ms, modes, tmp_
     voice, noise = voxsift.learn_voice(clean, 16000), voxsift.learn_noise(noisy - clean, 16000)
     chunk, chunks = 16000 * chunk_seconds(shape), 3 if shape.causal else 1
     noisy = (noisy + noisy.std() * np.sin(np.arange(len(noisy)) * np.pi / 160)).astype("f4")[: chunk * chunks]
-    adapt = mode != AHEAD  # with look-ahead, a period's last frames are learned one period later in training
-    method = voxsift.Guided(weights=str(tmp_path / "w"), adapt=adapt, spare=False)
+    method = voxsift.Guided(weights=str(tmp_path / "w"), spare=False)
     aims = {"dereverb": modes, "isolate": modes}
     ours = voxsift.enhance(noisy, 16000, method=method, voice=voice, noise=noise, latency_ms=latency_ms, **aims)
 
     dictionaries = lay_out(16000, general, voice.arrays, [noise.arrays], **aims)
-    lanes = Lanes(1, shape, mode, latency_ms, iter([Mixture(noisy, clean, 16000, dictionaries, adapt, True)]))
+    lanes = Lanes(1, shape, latency_ms, iter([Mixture(noisy, clean, 16000, dictionaries, True, True)]))
     for start in range(0, len(noisy), chunk):
         batch = lanes.advance()
         with torch.no_grad():
-            outputs, _, lanes.memory = network(batch.features, lanes.memory, mode, stride_of(lanes.framing))
-            spectra, gains = clean_spectra(outputs, batch, mode, lanes.framing)
+            outputs, _, lanes.memory = network(batch.features, lanes.memory, lanes.mode, stride_of(lanes.framing))
+            spectra, gains = clean_spectra(outputs, batch, lanes.mode, lanes.framing)
         lanes.adapt(gains)
         trained = overlap_add(spectra, lanes.framing)[0].numpy()
         # The product hears one frame of the silence after the end, which backward blocks pass on.

@@ -17,7 +17,7 @@ from voxsift.atomic import atomic_path
 from voxsift.methods.guided.cells import stride_of
 from voxsift.methods.guided.dictionaries import learn_voice_arrays
 from voxsift.methods.guided.features import FEATURES, PLAIN_FEATURES
-from voxsift.methods.guided.weights import AHEAD, LOW_DELAY, STANDARD, Shape, load_weights, serialised
+from voxsift.methods.guided.weights import Shape, load_weights, serialised
 from voxsift.training.corpus import Corpus, listing, load_corpus
 from voxsift.training.lanes import Batch, Lanes, chunk_seconds
 from voxsift.training.mixtures import Mixer, Mixture
@@ -26,12 +26,8 @@ from voxsift.training.network import Network
 from voxsift.training.objective import clean_spectra, distortion, overlap_add, presence_error
 from voxsift.training.sources import Sources
 
-# Batches take these ways of running in turn, as (mode, latency in ms).
-_ROTA = [
-    *[(STANDARD, None), (AHEAD, None), (STANDARD, None), (LOW_DELAY, 5), (STANDARD, None), (LOW_DELAY, 10)],
-    *[(STANDARD, None), (AHEAD, None), (STANDARD, None), (LOW_DELAY, 5), (STANDARD, None), (AHEAD, None)],
-    *[(STANDARD, None), (LOW_DELAY, 2.5)],
-]
+# A live network's batches take these latencies in turn, in ms. Each has lanes of its own.
+_ROTA = 20, 5, 20, 20, 10, 20, 20, 5, 20, 20, 10, 20, 20, 2.5
 _WARM_UP_STEPS = 100
 _BATCH = 12  # seconds that go through the network at once, which stays in a processor's cache
 _CHECK_BATCHES = 40
@@ -134,8 +130,8 @@ def train(
 
     held = Mixer(Sources(held_corpus, 12345, synthetic=30), general, 12345, seconds, modes)
     mixtures, weights, batches = supply(), (snr_weight, loudness_weight), -(-lanes // _BATCH)
-    count, ways = max(1, lanes // batches // seconds), _ROTA if shape.causal else [(AHEAD, None)] * len(_ROTA)
-    rota = itertools.cycle([Lanes(count, shape, *way, mixtures) for way in ways])
+    count = max(1, lanes // batches // seconds)
+    rota = itertools.cycle([Lanes(count, shape, ms if shape.causal else None, mixtures) for ms in _ROTA])
     since = time.monotonic()
     for step in range(int(progress["step"]) + 1, steps + 1):
         rate = learning_rate * min(step / _WARM_UP_STEPS, 1, (1 - step / steps) / 0.7 + 0.01)
@@ -150,7 +146,7 @@ def train(
         if step % check_every and step < steps:
             continue
         unheard = (settled(held[index]) for index in itertools.count())
-        checked = Lanes(count, shape, *ways[0], unheard)
+        checked = Lanes(count, shape, None, unheard)
         with torch.no_grad():
             losses = [_loss(average, checked, weights, device, narrow).item() for _ in range(_CHECK_BATCHES)]
         with atomic_path(out / "guided.safetensors") as temporary:

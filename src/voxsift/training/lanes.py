@@ -76,10 +76,9 @@ class Lane:
 class Lanes:
     """Lanes that share a way of running."""
 
-    def __init__(
-        self, count: int, shape: Shape, mode: int, latency_ms: float | None, supply: Iterator[Mixture]
-    ) -> None:
-        self.mode, self.framing, self._shape, self._supply = mode, frames_for(RATE, latency_ms), shape, supply
+    def __init__(self, count: int, shape: Shape, latency_ms: float | None, supply: Iterator[Mixture]) -> None:
+        self.framing, self._shape, self._supply = frames_for(RATE, latency_ms), shape, supply
+        self.mode = shape.mode(stride_of(self.framing))
         self.memory = blank_memory(shape, count)
         self._lanes: list[Lane] = []
 

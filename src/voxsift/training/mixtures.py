@@ -13,7 +13,7 @@ from voxsift.training.effects import channel, gain, gain_curve, levels_db, recor
 from voxsift.training.sounds import hum
 from voxsift.training.sources import ENROLMENT, Sources
 
-_MANNERS = {"speech": 0.85, "wordless": 0.1, "whisper": 0.03, "keypad": 0.02}
+_MANNERS = {"speech": 0.855, "wordless": 0.09, "whisper": 0.04, "keypad": 0.015}
 
 
 class Mixture(NamedTuple):
@@ -79,8 +79,7 @@ class Mixer:
 
 
 def _snr_db(random: Generator) -> float:
-    kind = random.random()
-    return random.uniform(-5, 12) if kind < 0.64 else random.uniform(12, 28) if kind < 0.92 else random.uniform(28, 55)
+    return float(np.interp(random.random(), [0, 0.05, 0.65, 0.92, 1], [-11, -5, 12, 28, 55]))
 
 
 def _trace(clean: np.ndarray, noise: np.ndarray) -> np.ndarray:

@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import soxr
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 from scipy import signal
 
+from voxsift.dsp.pitch import pitch_track
 from voxsift.methods.guided.cells import RATE
 from voxsift.training.corpus import Clips, Corpus
 from voxsift.training.effects import equalise, excerpt, gain, heard, room
@@ -32,7 +34,9 @@ class Sources:
     def __init__(self, corpus: Corpus, seed: int, synthetic: int) -> None:
         self.corpus, self._synthetic = corpus, synthetic
         # Long files of speech come up more often, but not in proportion, which favours variety.
-        self._speech_odds, self._noise_odds = _odds(corpus.speech, 0.65), _odds(corpus.noise, 0.75)
+        self._speech_odds = _odds(corpus.speech, 0.65)
+        # Noise with a pitch, such as barks, cries and music, is the hardest to tell from a voice.
+        self._noise_odds = _odds(corpus.noise, 0.75, [1 + 2.5 * _pitched(clip) for clip in corpus.noise])
         self._seed = seed
         self._enrolable = [i for i, clip in enumerate(corpus.speech) if len(clip) > 1.8 * ENROLMENT] or [0]
         self._backgrounds = lru_cache(_POOL + 32)(self._background)
@@ -151,6 +155,12 @@ class Sources:
         return (whisper if family == "whisper" else revoice)(random, speech)
 
 
-def _odds(clips: Clips, power: float) -> np.ndarray:
-    weights = np.array([len(clip) for clip in clips]) ** power
+def _odds(clips: Clips, power: float, favour: ArrayLike = 1) -> np.ndarray:
+    weights = np.array([len(clip) for clip in clips]) ** power * np.asarray(favour)
     return weights / weights.sum()
+
+
+def _pitched(clip: np.ndarray) -> float:
+    """From 0 to 1: how much of the first seconds has a pitch."""
+    opening = np.diff(clip[: 10 * RATE])
+    return min(1, len(pitch_track(opening, RATE, 150, 1200)) * 400 / len(opening))

@@ -48,6 +48,10 @@ class Shape(NamedTuple):
     def causal(self) -> bool:
         return "B" not in self.directions
 
+    def mode(self, stride: int) -> int:
+        """The head that serves `stride` frames per step."""
+        return LOW_DELAY if stride > 1 else STANDARD if self.causal else AHEAD
+
     @staticmethod
     def of(arrays: Mapping[str, np.ndarray]) -> "Shape":
         (inputs, group), band, full = arrays["embed"].shape, arrays["down"].shape[1], arrays["full"].shape[1]
