@@ -1,5 +1,6 @@
 """How every kernel is compiled."""
 
+import gc
 import hashlib
 import re
 from collections.abc import Callable
@@ -81,7 +82,20 @@ class _InnerLibrary(codegen.JITCodeLibrary):
                     function.linkage = linkage
 
 
-class _InnerCompiler(compiler.Compiler):
+class _Compiler(compiler.Compiler):
+    """Pauses the garbage collector, whose sweeps over Numba's many objects would take a fifth of the time."""
+
+    def compile_extra(self, func: Callable[..., Any]) -> Any:
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(func)
+        finally:
+            if collecting:
+                gc.enable()
+
+
+class _InnerCompiler(_Compiler):
     def compile_extra(self, func: Callable[..., Any]) -> Any:
         self.state.library = _InnerLibrary(self.state.targetctx.codegen(), func.__qualname__)
         return super().compile_extra(func)
@@ -90,9 +104,9 @@ class _InnerCompiler(compiler.Compiler):
 def _cached(decorator: Callable[..., Any], function: Callable[..., Any]) -> Any:
     function.__qualname__ = f"{function.__name__}_{fingerprint(Path(function.__code__.co_filename))}"
     try:
-        return decorator(cache=True, **_OPTIONS)(function)
+        return decorator(cache=True, pipeline_class=_Compiler, **_OPTIONS)(function)
     except RuntimeError:  # Numba found no folder that it may write to
-        return decorator(**_OPTIONS)(function)
+        return decorator(pipeline_class=_Compiler, **_OPTIONS)(function)
 
 
 @cache

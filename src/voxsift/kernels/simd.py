@@ -81,9 +81,17 @@ def sigmoid(x: Any) -> Any:
     return np.float32(1) / (np.float32(1) + exp(-x))
 
 
-@inner
-def tanh(x: Any) -> Any:
-    return np.float32(2) / (np.float32(1) + exp(np.float32(-2) * x)) - np.float32(1)
+@intrinsic
+def tanh(typing: Any, x: Any) -> Any:
+    """To within 3e-6, by a ratio of polynomials that was fitted from -7 to 7."""
+
+    def build(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list[ir.Value]) -> ir.Value:
+        x = _within(builder, arguments[0], 7)
+        square = builder.fmul(x, x)
+        above = builder.fmul(x, _horner(builder, square, [1, 0.12321668, 0.0022926418, 3.9935896e-06]))
+        return builder.fdiv(above, _horner(builder, square, [1, 0.4565433, 0.021149725, 0.00014393315]))
+
+    return types.float32(types.float32), build
 
 
 @inner

@@ -15,6 +15,7 @@ from voxsift.methods.guided.weights import BANDS, GROUP, GROUPS, LOOK_AHEAD, OUT
 
 _UNIT, _STATE_UNIT = 512, 32767
 """What 1 is as an integer: in activations, which saturate at 64, and in the output of an LSTM."""
+_HALVED = np.float32([0.5, 0.5, 1, 0.5])[:, None, None]  # the gates' sigmoid(x) is (1 + tanh(x / 2)) / 2
 _LINEAR, _RECTIFIED = np.float32(-np.inf), np.float32(0)
 
 
@@ -75,7 +76,7 @@ def select_weights(arrays: Mapping[str, np.ndarray], mode: int, stride: int) -> 
 
     def recurrent(gates: np.ndarray, out: np.ndarray) -> Recurrent:
         width = gates.shape[2]
-        from_input, from_state = np.split(gates.reshape(shape.blocks, 4, -1, width), [-width], axis=2)
+        from_input, from_state = np.split(gates.reshape(shape.blocks, 4, -1, width) * _HALVED, [-width], axis=2)
         return Recurrent(pack(from_input, unit_out=1), pack(from_state, _STATE_UNIT, 1), pack(out, _STATE_UNIT))
 
     # Inputs and outputs are stored cell by cell, and used with the four cells of a group together.
@@ -216,8 +217,9 @@ def _lstm(x: np.ndarray, stride: int, layers: Recurrent, block: int, which: int,
         add_product(x, stride, layers.from_input[block, gate], a.sums[gate], rows, True)
         add_product(h, width, layers.from_state[block, gate], a.sums[gate], rows, False)
     admit, keep, new, show = a.sums[0], a.sums[1], a.sums[2], a.sums[3]
+    one, half = np.float32(1), np.float32(0.5)
     for i in range(rows * width):
-        c[i] = sigmoid(keep[i]) * c[i] + sigmoid(admit[i]) * tanh(new[i])
+        c[i] = half * ((one + tanh(keep[i])) * c[i] + (one + tanh(admit[i])) * tanh(new[i]))
     for i in range(rows * width):
-        h[i] = narrowed(np.float32(_STATE_UNIT) * sigmoid(show[i]) * tanh(c[i]))
+        h[i] = narrowed(np.float32(_STATE_UNIT / 2) * (one + tanh(show[i])) * tanh(c[i]))
     add_product(h, width, layers.out[block], a.sums[0], rows, True)
