@@ -28,6 +28,8 @@ from voxsift.methods.guided.rumble import follow_rumble, spare_rumble, start_rum
 from voxsift.methods.guided.weights import LOOK_AHEAD
 from voxsift.stages.base import CompiledStage, Feed, copy_bins
 
+RECALLED_STEPS = 256
+
 
 class _Channel(NamedTuple):
     number: int
@@ -43,7 +45,7 @@ class _Channel(NamedTuple):
     rumble: np.ndarray
     waiting: np.ndarray  # (look-ahead + 1, bins): the latest frames, if it looks ahead
     frames: np.ndarray  # (1,): how many there have been
-    speech: np.ndarray  # (1,): the latest step's probability
+    speech: np.ndarray  # (RECALLED_STEPS,): a ring of the latest steps' probabilities
     fits: np.ndarray  # the latest frame's, if detail was asked for
 
 
@@ -75,7 +77,7 @@ class LiveStage(CompiledStage, MethodStage):
                 start_rumble(),
                 np.zeros((self.look_ahead + 1, framing.bins), np.complex64),
                 np.zeros(1, int),
-                np.zeros(1),
+                np.zeros(RECALLED_STEPS),
                 start_fits(observer, int(feed.detail)),
             )
             for number in range(feed.channels)
@@ -85,7 +87,12 @@ class LiveStage(CompiledStage, MethodStage):
 
     @property
     def speech_probability(self) -> float:
-        return float(max(channel.speech[0] for channel in self._channels))
+        return float(max(c.speech[(c.frames[0] - 1) // c.stride % RECALLED_STEPS] for c in self._channels))
+
+    def speech_probabilities(self, count: int) -> np.ndarray:
+        """Those of the latest `count` steps, up to `RECALLED_STEPS`: (count, channels), oldest first."""
+        rings = [c.speech.take(np.arange(-count, 0) - -c.frames[0] // c.stride, mode="wrap") for c in self._channels]
+        return np.stack(rings, axis=1)
 
     def process(self, spectra: np.ndarray, reference: np.ndarray | None = None) -> np.ndarray:
         if not self.feed.detail:
@@ -113,10 +120,10 @@ def _run(box: Any, spectra: np.ndarray, _: np.ndarray, out: np.ndarray) -> None:
                 if c.adapting and observer.age[0] % PERIOD == 0:
                     publish(c.clusters, observer.factors)
                 observe(spectrum, observer)
-                c.speech[0] = encode(observer.features, c.weights, c.activity, step)
+                c.speech[step % RECALLED_STEPS] = encode(observer.features, c.weights, c.activity, step)
             else:
                 repeat(c.activity, step)
-                c.speech[0] = 0
+                c.speech[step % RECALLED_STEPS] = 0
             remember(observer, audible, past[step % len(past)])
             then = past[due % len(past)]
             if then[PAST_Y, 0] > 0:
