@@ -4,11 +4,13 @@ from functools import cache, partial
 
 import numpy as np
 import pytest
+import soundfile
 from scipy.signal import fftconvolve, lfilter
 
 import voxsift
 from helpers import error_db, example, lag
 from voxsift.evaluation.scores import si_sdr
+from voxsift.store.profile import BUNDLED
 
 RATE, SECONDS = 16000, 4
 each_form = pytest.mark.parametrize("latency_ms", [None, 20, 5])
@@ -162,6 +164,30 @@ def test_the_input_that_mono_mixes_back_comes_from_the_same_channels(latency_ms)
         assert (
             error_db(clean(channels, latency_ms=latency_ms, mono=True, max_reduction_db=0)[late], expected[late]) < -100
         )
+
+
+@pytest.mark.parametrize("kind", ["inverted", "scene", "tracks"])
+def test_what_a_mono_file_keeps_and_removes_comes_from_the_same_channels(kind, tmp_path):
+    x = {"inverted": scene(2)[1][:, :1] * [1, -1], "scene": scene(3)[1], "tracks": tracks(0)[1]}[kind]
+    soundfile.write(source := tmp_path / "a.wav", x, RATE, "FLOAT")
+    voxsift.enhance_file(source, tmp_path / "b.wav", mono=True, keep=[(0.5, 1.5)], removed=tmp_path / "r.wav")
+    (y, _), (removed, _) = soundfile.read(tmp_path / "b.wav"), soundfile.read(tmp_path / "r.wav")
+    dry = clean(x, mono=True, max_reduction_db=0)
+    assert error_db(y[8000:24000], dry[8000:24000]) < -100
+    assert error_db(y + removed, dry) < -100
+
+
+def test_a_clean_file_is_mixed_as_a_noisy_one(cli, tmp_path, corpus):
+    speech = soundfile.read(min((corpus / "dev/arctic/test").rglob("*.flac")))[0]
+    soundfile.write(tmp_path / "a.wav", np.outer(speech, [1, -1]), RATE, "FLOAT")
+    assert cli("enhance", "a.wav", "-o", "b.wav", "--mono", "--skip-clean")[0] == 0
+    assert error_db(soundfile.read(tmp_path / "b.wav")[0], speech) < -100
+
+
+def test_weights_that_are_for_files_only_take_several_channels():
+    speech, x = scene(2)
+    method = voxsift.Guided(weights=BUNDLED / "files.safetensors")
+    assert si_sdr(speech[:, 0], clean(x, method=method)[:, 0]) > si_sdr(speech[:, 0], clean(x[:, 0], method=method)) + 1
 
 
 def test_decompose_explains_a_copy_by_its_original():

@@ -1,5 +1,6 @@
 """Which stages run, and in which order, for which options."""
 
+from dataclasses import replace
 from functools import lru_cache
 from typing import cast
 
@@ -26,14 +27,18 @@ def assemble(feed: Feed, options: Options, *, causal: bool) -> list[Stage]:
     def out() -> Feed:
         return stages[-1].out if stages else feed
 
-    def start(feed: Feed, **asked: bool) -> MethodStage:
+    def start(method: Method, feed: Feed, **asked: bool) -> MethodStage:
         request = Request(feed.framing, voice=options.voice, noise=options.noise, **asked)
-        return _prepared(options.method, options.method.stamp(), request)(feed)
+        return _prepared(method, method.stamp(), request)(feed)
 
+    method = start(options.method, feed, causal=causal, dereverb=options.dereverb, isolate=options.isolate)
     if options.method.wants_hum_removed:
         stages.append(Hum(out()))
     if deciding:
-        scouts = cast(CompiledStage, start(feed._replace(detail=False), causal=True))
+        live = cast(Guided, options.method)
+        if not isinstance(method, CompiledStage):  # its weights need the future, so the bundled ones scout
+            live = replace(live, weights="")
+        scouts = cast(CompiledStage, start(live, feed._replace(detail=False), causal=True))
         leaders_only = options.mono and not options.dereverb
         stages.append(microphones := Microphones(out(), scouts, causal=causal, leaders_only=leaders_only))
         plan = microphones.plan
@@ -41,7 +46,7 @@ def assemble(feed: Feed, options: Options, *, causal: bool) -> list[Stage]:
         stages.append(Room(out(), causal=causal, plan=plan))
     if deciding:
         stages.append(Thin(out(), microphones.plan, leaders_only=options.mono))
-    stages.append(method := start(out(), causal=causal, dereverb=options.dereverb, isolate=options.isolate))
+    stages.append(method)
     if method.modelled < feed.framing.bins:
         stages.append(Treble(method, method.modelled, gated=guided))
     if feed.detail:

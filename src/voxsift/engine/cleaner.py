@@ -1,6 +1,6 @@
 """The one engine behind arrays, files and streams: analysis, a chain of stages, synthesis."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -56,6 +56,11 @@ class Cleaner:
     def finish(self) -> np.ndarray:
         """Return the rest. The signal has ended."""
         return self._run(np.zeros((self.framing.latency, self.chain.feed.channels), np.float32), True)[: self._owed]
+
+    def all_of(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """`process` each of `blocks`, and then `finish`."""
+        yield from map(self.process, blocks)
+        yield self.finish()
 
     def pieces(self, samples: np.ndarray) -> Iterator[np.ndarray]:
         """`samples` in the lengths that `process` handles best."""

@@ -51,13 +51,21 @@ class Synthesiser:
         end = _synthesise(self.state, spectra, dry, floor, frames, out, 0)
         return np.ascontiguousarray(out[:, :end].T)
 
+    def mixed(self, samples: np.ndarray, at: int) -> np.ndarray:
+        """Mix `samples`, (samples, channels in), as the dry signal was lately mixed from sample `at` on."""
+        (frame, early), hop = divmod(at, self._hop), self._hop
+        hops = np.pad(samples, ((early, -(at + len(samples)) % hop), (0, 0))).reshape(-1, hop, samples.shape[1])
+        out = np.empty((len(hops), hop), np.float32)
+        _mix_hops(self.state.shares, frame + 1, np.array(hops.swapaxes(1, 2), np.float32, order="C"), out)
+        return out.reshape(-1, 1)[early : early + len(samples)]
+
 
 def synthesise(
     s: Synthesis, spectra: np.ndarray, dry: np.ndarray, target: float, frames: np.ndarray, out: np.ndarray, at: int
 ) -> int:
     """Write to `out`, (channels, samples), from `at` on; return where that ends."""
     backward(spectra, s.twiddles, frames)
-    hop, window, falling, wrap = dry.shape[2], s.window, s.window[dry.shape[2] :], len(s.shares) - 1
+    hop, window, falling = dry.shape[2], s.window, s.window[dry.shape[2] :]
     for t in range(len(frames)):
         first = s.floor[0] < 0  # it finishes the hop before the signal
         floor = target if first else s.floor[0]
@@ -66,14 +74,10 @@ def synthesise(
         for channel in range(len(out)):
             older, newer = frames[t, channel, -2 * hop :], frames[t, channel, -hop:]
             overlap, finished = s.overlap[channel], out[channel, at:]
-            copy(dry[t, channel], finished)
             if len(out) < dry.shape[1]:
-                old, new = s.shares[(s.frames[0] - 1) & wrap], s.shares[s.frames[0] & wrap]
-                for other in range(len(new)):
-                    step, kept = (new[other] - old[other]) / np.float32(hop), np.float32(other > 0)
-                    for i in range(hop):
-                        share = old[other] + step * np.float32(np.int32(i))
-                        finished[i] = kept * finished[i] + share * dry[t, other, i]
+                _mix_hop(s.shares, s.frames[0], dry[t], finished)
+            else:
+                copy(dry[t, channel], finished)
             if floor < 1 or after < 1:  # or else the input, to the last bit
                 for i in range(hop):
                     share = start + slope * np.float32(np.int32(i))
@@ -86,3 +90,21 @@ def synthesise(
 
 
 _synthesise = kernel(inner(synthesise))
+
+
+@inner
+def _mix_hop(shares: np.ndarray, frame: int, dry: np.ndarray, out: np.ndarray) -> None:
+    """Mix the hop that `frame` finishes, (channels, hop), fading from the shares of the frame before."""
+    old, new, hop = shares[(frame - 1) & (len(shares) - 1)], shares[frame & (len(shares) - 1)], dry.shape[1]
+    for i in range(hop):
+        out[i] = 0
+    for c in range(len(new)):
+        step = (new[c] - old[c]) / np.float32(hop)
+        for i in range(hop):
+            out[i] += (old[c] + step * np.float32(np.int32(i))) * dry[c, i]
+
+
+@kernel
+def _mix_hops(shares: np.ndarray, frame: int, dry: np.ndarray, out: np.ndarray) -> None:
+    for t in range(len(dry)):
+        _mix_hop(shares, frame + t, dry[t], out[t])

@@ -154,7 +154,7 @@ class _Run:
     def __init__(self, track: Track, recipe: Recipe, pool: ThreadPool) -> None:
         self.track, self._recipe, self._pool = track, recipe, pool
         self._channels = [channel for channel in range(track.channels) if channel not in recipe.keep_channels]
-        self._some = len(self._channels) < track.channels
+        self._some, self._mixing = len(self._channels) < track.channels, recipe.options.mono and track.channels > 1
         self.erasure, self.length = Erasure(track.rate, [0] if recipe.options.mono else self._channels), 0
         self.listener: Listener | None = None
         self.assessor: Assessor | None = None
@@ -174,7 +174,7 @@ class _Run:
         blocks = finished(
             blocks,
             self._recipe.rate or self.track.rate,
-            original=(map(self._dry, self.track.blocks()), self.track.rate),
+            original=(map(self._chosen, self.track.blocks()), self.track.rate),
             even=options.even,
             loudness=options.loudness,
             fit=options.declip and stored_as != "float",
@@ -212,29 +212,25 @@ class _Run:
                     self.assessor.add(block)
                 yield self._chosen(block)
 
-        for cleaned in filter(len, self._denoised(read()) if self._channels else read()):
-            before = self._dry(noisy := finite(waiting.pop(len(cleaned))))
+        cleaner, options = self._cleaner(), self._recipe.options
+        blocks = declipped(read(), track.rate) if options.declip and self._channels else read()
+        for cleaned in filter(len, cleaner.all_of(blocks) if cleaner else map(finite, blocks)):
+            before = self._chosen(noisy := finite(waiting.pop(len(cleaned))))
+            if cleaner and self._mixing:
+                before = cleaner.synthesiser.mixed(before, self.length)
             yield noisy, before, with_stretches(before, cleaned, self.length, track.rate, self._recipe.keep)
             self.length += len(cleaned)
 
-    def _denoised(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    def _cleaner(self) -> Cleaner | None:
         track, options = self.track, self._recipe.options
-        blocks = declipped(blocks, track.rate) if options.declip else blocks
-        if self.is_clean:
-            yield from (self._mixed(finite(block)) for block in blocks)
-            return
-        if stretch := self._recipe.noise_from:
+        if not self._channels or (self.is_clean and not self._mixing):
+            return None
+        if self.is_clean:  # it only decides how to mix
+            options = replace(options, max_reduction_db=0.0, dereverb=False, isolate=False)
+        elif stretch := self._recipe.noise_from:
             chosen = replace(track, channels=len(self._channels), blocks=lambda: map(self._chosen, track.blocks()))
             options = replace(options, noise=(*options.noise, learn_stretch(chosen, *stretch, options.method)))
-        cleaner = Cleaner(track.rate, len(self._channels), options, pool=self._pool)
-        yield from map(cleaner.process, blocks)
-        yield cleaner.finish()
-
-    def _dry(self, block: np.ndarray) -> np.ndarray:
-        return self._mixed(self._chosen(block))
-
-    def _mixed(self, block: np.ndarray) -> np.ndarray:
-        return block.mean(axis=1, keepdims=True) if self._recipe.options.mono else block
+        return Cleaner(track.rate, len(self._channels), options, pool=self._pool)
 
     def _chosen(self, block: np.ndarray) -> np.ndarray:
         return block[:, self._channels] if self._some else block
