@@ -1,7 +1,7 @@
 """Judging a recording without its clean original, from what the live model keeps of it and what it removes."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -14,15 +14,39 @@ from voxsift.engine.samples import as_array, to_float
 from voxsift.finishing.blocks import Cutter, finite
 from voxsift.finishing.declip import ClipFinder
 from voxsift.finishing.loudness import SILENCE_LUFS, Meter, loudness
+from voxsift.frames.framing import Framing
 from voxsift.kernels.jit import kernel
+from voxsift.methods.base import Request, Starter
+from voxsift.methods.guided import Guided
+from voxsift.methods.guided.cells import frames_for
+from voxsift.methods.guided.live import RECALLED_STEPS, LiveStage
 
 Verdict = Literal["clean", "noisy", "hopeless", "no-speech"]
 CLEAN_DB, HOPELESS_DB, MOST_DB = 28, -5, 60
-_STEP, _SECOND = 5, 20  # frames in a step, and steps in a second
-_STRETCH = 2 * _SECOND * _STEP
-_DEEP_BINS, _RUMBLE_BINS = 2, 3  # up to 31 and 62.5 Hz
-_VOICE_BINS = slice(_RUMBLE_BINS, 128)  # up to 4 kHz
+_STEP, _SECOND = 4, 20  # frames in a step, and steps in a second
+_STRETCH = RECALLED_STEPS // _STEP * _STEP  # frames
+# In bins of 25 Hz. The bands: too deep for a voice, the other rumble, ten for the voice up to 4 kHz, and all above.
+_EDGES = np.array([0, 2, 4, 10, 16, 24, 32, 44, 58, 75, 98, 125, 160])
+_DEEP, _VOICE, _ABOVE = 0, 2, len(_EDGES) - 1
+_HEARD, _KEPT, _REMOVED = range(3)
 _SPEECH_GAIN = 0.4
+
+
+@dataclass(frozen=True)
+class _Brisk(Guided):
+    """The model hears the sound as if it were played a quarter faster, which saves more than the measuring costs.
+
+    It was trained on such voices. A longer hop alone would distort its phases.
+    """
+
+    def framing(self, rate: int, latency_ms: float | None) -> Framing:
+        return replace(frames_for(rate * 5 // 4, None), rate=rate)
+
+    def prepare(self, request: Request) -> Starter:
+        return super().prepare(request._replace(framing=frames_for(request.framing.rate * 5 // 4, None)))
+
+
+_METHOD = _Brisk()
 
 
 @dataclass(frozen=True)
@@ -60,16 +84,17 @@ class Assessor:
     """Takes float32 (samples, channels) in blocks of any length, and then gives its result, once."""
 
     def __init__(self, rate: int, channels: int) -> None:
-        self._cleaner = Cleaner(rate, channels, resolve(latency_ms=20, link_channels=False))
+        self._cleaner = Cleaner(rate, channels, resolve(method=_METHOD, latency_ms=20, link_channels=False))
+        self._model = next(stage for stage in self._cleaner.chain.stages if isinstance(stage, LiveStage))
         self._framing = framing = self._cleaner.framing
         self._cutter, self._meter = Cutter(_STRETCH * framing.hop), Meter(framing.rate, channels)
         self._finders = [ClipFinder() for _ in range(channels)]
         self._samples = self._clipped = 0
         self._window = np.hanning(framing.size).astype(np.float32) ** 2
         self._spectrum = np.zeros(framing.bins)
-        self._energies = np.zeros((3, 3))  # of the deep bins, the other rumble and the rest: heard, kept and removed
-        self._steps = bytearray()  # the energy removed from each, and its highest mean gain
-        self._evidence = _Evidence(channels)
+        self._energies = np.zeros((3, len(_EDGES)))  # heard, kept and removed, in each band
+        self._shapes = np.zeros((2, _ABOVE - _VOICE))  # of the latest steps
+        self._steps = bytearray()  # each one's energy kept and removed, and then the arguments of `_speaks`
 
     def add(self, block: np.ndarray) -> None:
         for stretch in self._cutter.add(block):
@@ -78,14 +103,12 @@ class Assessor:
     def result(self) -> Assessment:
         for stretch in self._cutter.finish():
             self._take(finite(stretch))
-        removed, gains = np.frombuffer(self._steps, np.float32).reshape(-1, 2).T
-        speech = gains > _SPEECH_GAIN
-        # The model's slips on clean speech are rare and brief, and noise is not.
-        slips = np.maximum(removed - 4 * np.median(removed), 0)[speech].sum() if len(removed) else 0
-        deep, low, rest = self._energies
-        whole = deep[0] * np.array([1, 0, 1]) + low + rest  # no voice is that deep, whatever the model spares
-        snr_db, above_rumble = _snr(whole, float(slips)), _snr(rest, float(slips))
-        speaks = self._evidence.convinces(above_rumble)
+        kept, removed, gains, *evidence = np.frombuffer(self._steps or bytes(24), np.float32).reshape(-1, 6).T
+        speech, energies = gains > _SPEECH_GAIN, self._energies
+        energies[:, _DEEP] = energies[_HEARD, _DEEP] * np.array([1, 0, 1])
+        slips = _slips(kept, removed, speech)
+        snr_db, above_rumble = (_snr(energies[:, band:].sum(axis=1), slips) for band in (_DEEP, _VOICE))
+        speaks = _speaks(gains, *evidence)
         verdict: Verdict = "clean" if above_rumble >= CLEAN_DB else "hopeless" if snr_db < HOPELESS_DB else "noisy"
         level = loudness(self._meter.powers()[0])
         return Assessment(
@@ -104,54 +127,49 @@ class Assessor:
         self._clipped += sum(len(finder.find(x)) for finder, x in zip(self._finders, rows, strict=True))
         frames = rows[:, : len(stretch) // size * size].reshape(len(rows), -1, size)[:, ::5]
         self._spectrum += np.square(np.abs(np.fft.rfft(frames * self._window))).sum(axis=(0, 1))
-        step, chain, evidence = _STEP * self._framing.hop, self._cleaner.chain, self._evidence
-        length = np.clip(self._cleaner.pass_length // step, 1, _SECOND) * step
-        for start in range(0, len(stretch) - step + 1, length):
-            heard = self._cleaner.analyser.process(stretch[start : start + length])[0]
-            count = len(heard) // _STEP
-            if evidence.settled:
-                kept = np.ascontiguousarray(chain.process(heard))
-            else:  # the model gives only its latest probability, and asking at every step costs a tenth more
-                kept, probabilities = np.empty_like(heard), np.empty(count)
-                for i in range(count):
-                    kept[_STEP * i : _STEP * (i + 1)] = chain.process(heard[_STEP * i : _STEP * (i + 1)])
-                    probabilities[i] = chain.speech_probability
-            removed, gains = np.zeros(count, np.float32), np.empty((count, len(rows)), np.float32)
-            _tally(heard.view(np.float32), kept.view(np.float32), self._energies, removed, gains)
-            self._steps += np.array([removed, gains.max(axis=1)]).tobytes("F")
-            if not evidence.settled:
-                evidence.add(kept[_STEP // 2 : _STEP * count : _STEP], probabilities, gains)
+        step = _STEP * self._framing.hop
+        energies, count = np.zeros((len(stretch) // step, 3, len(_EDGES))), self._cleaner.pass_length // step
+        for start in range(0, len(energies), count):
+            heard = self._cleaner.analyser.process(stretch[start * step : min(start + count, len(energies)) * step])[0]
+            _tally(heard.view(np.float32), self._cleaner.chain.process(heard).view(np.float32), energies[start:])
+        self._energies += energies.sum(axis=0)
+        heard, kept, removed = energies[:, :, _VOICE:].sum(axis=2).T
+        gains = 2 * kept / np.maximum(heard + kept - removed, kept + 1e-60)
+        probabilities = self._model.speech_probabilities(_STEP * len(kept))
+        probability = probabilities.max(axis=1).reshape(-1, _STEP).mean(axis=1)
+        bands = energies[:, _KEPT, _VOICE:_ABOVE] + 1e-60
+        shapes = bands ** (1 / 8)
+        shapes = np.vstack([self._shapes, shapes / np.linalg.norm(shapes, axis=1, keepdims=True)])
+        moved, self._shapes = np.linalg.norm(shapes[2:] - shapes[:-2], axis=1), shapes[-2:]
+        columns = kept, removed, gains, probability, moved, bands.max(axis=1) / bands.sum(axis=1)
+        self._steps += np.array(columns, np.float32).tobytes("F")
 
 
-class _Evidence:
-    """Whether anybody speaks. In a step of speech the model is sure of it, and keeps some bins nearly whole, which it
-    cannot in babble. And the spectrum keeps changing, as that of a howl or a horn does not."""
+def _speaks(gains: np.ndarray, probability: np.ndarray, moved: np.ndarray, peak: np.ndarray) -> bool:
+    """Whether in some five seconds the steps that the model takes for a voice are those of speech.
 
-    def __init__(self, channels: int) -> None:
-        self.settled = False
-        """Half of some second was speech."""
-        self._shapes = np.zeros((2, channels, _VOICE_BINS.stop - _VOICE_BINS.start), np.float32)
-        self._latest = np.zeros(0)
-        self._changes: list[float] = []
-        self._steps = 0
+    They are then many, the model has little doubt, and the spectrum has `moved` since two steps before. That of a
+    cry, a bark or a horn holds its shape, and has a high `peak`: the share of its strongest band. The weights are
+    a logistic regression's, on the training corpus as three differently trained models heard it.
+    """
+    sure, window = (probability > 0.9) & (gains > 0.6), np.ones(min(5 * _SECOND, len(gains)))
+    counts = np.convolve(sure, window, "valid")
+    fullest = counts >= np.clip(counts.max(), 2, 2 * _SECOND)
+    moved, doubt, peak = (
+        np.convolve(sure * x, window, "valid")[fullest] / counts[fullest]
+        for x in (moved.clip(1e-3, 0.4), np.log(1.003 - probability), peak)
+    )
+    log_odds = 5.5 + 1.3 * np.log(counts[fullest] / len(window)) + 7.6 * np.log(moved) - 4 * doubt - 7.2 * peak
+    return bool(np.any(log_odds > 0))
 
-    def add(self, spectra: np.ndarray, probabilities: np.ndarray, gains: np.ndarray) -> None:
-        """Take a cleaned frame from each of some steps, their probabilities, and their mean gains in each channel."""
-        shapes = np.abs(spectra[:, :, _VOICE_BINS])
-        shapes = np.concatenate([self._shapes, shapes / (np.linalg.norm(shapes, axis=2, keepdims=True) + 1e-30)])
-        changes = 1 - np.einsum("tck,tck->tc", shapes[2:], shapes[:-2])[np.arange(len(gains)), gains.argmax(axis=1)]
-        sure = (probabilities > 0.9) & (gains.max(axis=1) > 0.65)
-        self._changes += changes[sure].tolist()
-        self._shapes, self._steps = shapes[-2:], self._steps + len(gains)
-        self._latest = np.concatenate([self._latest[-_SECOND:], sure])
-        if np.convolve(self._latest, np.ones(_SECOND)).max() >= _SECOND / 2:
-            self.settled = bool(np.median(self._changes[-int(self._latest.sum()) :]) > 0.25)
 
-    def convinces(self, snr_db: float) -> bool:
-        """Less will do in a recording that is short, or holds little else."""
-        if self.settled or len(self._changes) < 3:
-            return self.settled
-        return bool(snr_db > 8 or (len(self._changes) > 0.07 * self._steps and np.median(self._changes) > 0.16))
+def _slips(kept: np.ndarray, removed: np.ndarray, speech: np.ndarray) -> float:
+    """How much of what was removed is the model's own fault. It loses little of clean speech, and that briefly, in a
+    word or just before it. But it needs a moment to know the first word."""
+    near = np.convolve(speech, np.ones(3))[2:] > 0
+    excess, first = np.maximum(removed - 4 * np.median(removed), 0) * near, int(np.argmax(kept > kept.mean() / 2))
+    opening = min(excess[max(0, first - 2) : first + 2].sum(), kept[first : first + 4].sum() / 2)
+    return float(min(excess.sum(), opening + 0.002 * kept.sum()))
 
 
 def _snr(energies: np.ndarray, slips: float) -> float:
@@ -159,7 +177,7 @@ def _snr(energies: np.ndarray, slips: float) -> float:
     heard, kept, removed = energies
     if not kept > 0:
         return -MOST_DB
-    removed, undecided = max(removed - min(slips, 0.004 * kept), 1e-9 * kept), max(0, heard - kept - removed) / 2
+    removed, undecided = max(removed - slips, 1e-9 * kept), max(0, heard - kept - removed) / 2
     speech, noise = (x + min(undecided, 0.3 * x) for x in (kept, removed))
     return float(np.clip(10 * np.log10(speech / noise), -MOST_DB, MOST_DB))
 
@@ -167,27 +185,22 @@ def _snr(energies: np.ndarray, slips: float) -> float:
 def _bandwidth(power: np.ndarray, frequencies: np.ndarray) -> float:
     """Where the spectrum ends: 80 dB under its peak, or 45 dB under it at the foot of a cliff such as a filter's."""
     tail = np.maximum.accumulate(power[::-1])[::-1]
-    peak, before = tail[_RUMBLE_BINS], tail[(np.arange(len(tail)) / 1.2).astype(int)]
+    peak, before = tail[_EDGES[_VOICE]], tail[(np.arange(len(tail)) / 1.2).astype(int)]
     ended = (tail <= 1e-8 * peak) | ((tail < 3e-5 * peak) & (tail < 0.01 * before) & (frequencies > 2000))
     return frequencies[ended.argmax() if ended.any() else -1]
 
 
 @kernel
-def _tally(heard: np.ndarray, kept: np.ndarray, energies: np.ndarray, removed: np.ndarray, gains: np.ndarray) -> None:
-    """Add to `energies`. Above the rumble, give each step's energy `removed`, and the mean gain of what it kept."""
-    edges = 0, 2 * _DEEP_BINS, 2 * _RUMBLE_BINS, heard.shape[2]
-    for step in range(len(removed)):
+def _tally(heard: np.ndarray, kept: np.ndarray, energies: np.ndarray) -> None:
+    """Add the spectra, as pairs of floats, to `energies`, (steps, 3, bands), over all channels."""
+    for t in range(len(heard)):
         for c in range(heard.shape[1]):
-            all_kept = shared = 0.0
-            for t in range(_STEP * step, _STEP * (step + 1)):
-                for band in range(3):
-                    x, y = heard[t, c, edges[band] : edges[band + 1]], kept[t, c, edges[band] : edges[band + 1]]
-                    xx = yy = rr = np.float32(0)
-                    for i in range(len(x)):
-                        xx, yy, rr = xx + x[i] * x[i], yy + y[i] * y[i], rr + (x[i] - y[i]) * (x[i] - y[i])
-                    energies[band, 0] += xx
-                    energies[band, 1] += yy
-                    energies[band, 2] += rr
-                all_kept, shared = all_kept + float(yy), shared + float(xx + yy - rr) / 2
-                removed[step] += rr
-            gains[step, c] = all_kept / shared if shared > 0 else 0
+            for band in range(len(_EDGES)):
+                start, end = 2 * _EDGES[band], 2 * _EDGES[band + 1] if band < _ABOVE else heard.shape[2]
+                x, y, out = heard[t, c, start:end], kept[t, c, start:end], energies[t // _STEP]
+                xx = yy = rr = np.float32(0)
+                for i in range(len(x)):
+                    xx, yy, rr = xx + x[i] * x[i], yy + y[i] * y[i], rr + (x[i] - y[i]) * (x[i] - y[i])
+                out[_HEARD, band] += xx
+                out[_KEPT, band] += yy
+                out[_REMOVED, band] += rr

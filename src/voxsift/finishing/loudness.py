@@ -1,5 +1,7 @@
 """Loudness as ITU-R BS.1770 defines it: K-weighted power, gated."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -25,6 +27,7 @@ _WEIGHTS = {
 }
 
 
+@lru_cache(maxsize=16)
 def k_weighting(rate: int) -> np.ndarray:
     """Two rows of (b0, b1, b2, 1, a1, a2) with the standard's response: the bilinear transform, undone and redone."""
     to_analogue = np.array([[1, 1, 1], [2, 0, -2], [1, -1, 1]])
