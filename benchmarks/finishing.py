@@ -77,7 +77,7 @@ def assessing(corpus: Path) -> None:
 
 def _evening(corpus):
     rows = []
-    for turn, pause, snr_db in ((5, 1, 10), (5, 0, 10), (2.5, 0.3, 10), (1.25, 0.3, 10), (5, 1, 0)):
+    for turn, pause, snr_db in ((5, 1, 10), (5, 0, 10), (2.5, 0.3, 10), (1.25, 0.3, 10), (1.25, 0.1, 10), (5, 1, 0)):
         apart, pauses = [], []
         for number in range(8):
             x, whose = _conversation(corpus, number, turn, pause, snr_db)

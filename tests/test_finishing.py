@@ -13,7 +13,7 @@ from helpers import error_db, example, write
 from voxsift.audio.files import read_whole
 from voxsift.engine.options import resolve
 from voxsift.finishing.blocks import stretches
-from voxsift.finishing.declip import declipped
+from voxsift.finishing.declip import ClipFinder, declipped
 from voxsift.finishing.levels import finished
 from voxsift.finishing.loudness import Meter, k_weighting, loudness
 from voxsift.finishing.peaks import limited, true_peak
@@ -148,6 +148,14 @@ def test_talkers_are_evened_and_pauses_are_not_raised(pause):
     assert true_peak([out]) <= 1.001 * true_peak([x])
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_quick_turns_are_evened(seed):
+    one, other = (np.split(speech(seed + i, seconds=6) / speech(seed + i, seconds=6).std(), 6) for i in (0, 9))
+    turns = np.pad(np.stack([one, other], axis=1) * [[[0.05]], [[0.01]]], [(0, 0), (0, 0), (0, RATE // 8), (0, 0)])
+    out = finish(turns.reshape(-1, 1).astype(np.float32), even=True).reshape(turns.shape)
+    assert abs(level(out[:, 0]) - level(out[:, 1])) < 3
+
+
 def test_evening_leaves_alone_a_burst_that_cleaning_mostly_removed_and_a_kept_stretch():
     x, whose = conversation(3)
     burst = np.zeros_like(x)
@@ -209,6 +217,12 @@ def test_sound_that_only_looks_clipped_is_untouched():
         [*tones, np.sign(tones[1]), coarse, odd, 0 * phase, 0 * phase + 1, random.uniform(-1, 1, len(phase))], 1
     )
     assert np.array_equal(joined(declipped([x.astype(np.float32)], RATE)), x.astype(np.float32), equal_nan=True)
+
+
+@pytest.mark.parametrize("offset", [0.01, -0.2])
+def test_a_pause_on_an_offset_is_not_clipping(offset):
+    x = np.random.default_rng(0).normal(offset, abs(offset) / 40, 2 * RATE).astype(np.float32)
+    assert not len(ClipFinder().find(np.r_[x, 0 * x]))
 
 
 def test_rebuilt_peaks_are_turned_down_to_fit():

@@ -24,7 +24,7 @@ _FLAT, _NEAR = 0.998, 0.98
 
 
 class ClipFinder:
-    """Finds the clipped samples of one channel, in stretches of a second or two.
+    """Finds the clipped samples of one channel, in stretches of a few seconds.
 
     Sound is clipped, at whatever level, where its top or its bottom is flat and holds more samples than lie just
     inside it. That level is remembered, for later stretches in which only a sample or two reach it. A codec or a
@@ -36,10 +36,12 @@ class ClipFinder:
 
     def find(self, x: np.ndarray) -> np.ndarray:
         """The places of the clipped samples among the finite `x`, in order."""
-        found = [np.empty(0, np.intp)]
+        found, sounding = [np.empty(0, np.intp)], np.count_nonzero(x != 0)
         for side, top in enumerate((x.max(initial=0), -x.min(initial=0))):
             if top > 0:
                 places = np.flatnonzero(x < -0.7 * top if side else x > 0.7 * top)
+                if len(places) > 0.7 * sounding:  # faint sound on an offset
+                    continue
                 heights = np.abs(x[places]) / top
                 if any(abs(level / top - 1) < 1 - _FLAT for level in self._levels) or _flat(places, heights):
                     self._levels[side] = top

@@ -18,7 +18,8 @@ KEPT, _CLEAR = 0.1, 0.5
 """A step of whose power cleaning kept less than the first share is what is left of noise."""
 _ABOVE_FLOOR, _FAINT = 6.0, 0.02  # ratios of power: to the least nearby, and to the turn's
 _SHORTEST_TURN, _SHORTEST_PHRASE, _SHORTEST_PAUSE = 6, 3, 5  # steps
-_CHANGE_IN_SPEECH, _CHANGE_IN_PAUSE = 40.0, 5.0  # what a new turn must gain in log-likelihood
+_CHANGE_COSTS = np.array([20.0, 10.0, 5.0])
+"""What a new turn must gain in log-likelihood, after no step of silence, after one, and after more."""
 _TINY = 1e-37
 
 
@@ -62,15 +63,15 @@ def evening_gains(powers: np.ndarray, share: np.ndarray, keep: Sequence[tuple[fl
 def _track_gains(power: np.ndarray, speech: np.ndarray, share: np.ndarray) -> np.ndarray:
     """(steps,): the gains that bring each turn's power to one."""
     places = np.flatnonzero(speech & (power > 10 ** (-(MOST_DB + 15) / 10)))
-    turns = _turn_gains(power[places], _after_pause(places))
+    turns = _turn_gains(power[places], np.diff(places, prepend=-1) - 1)
 
-    # A phrase counts if it is long enough, about as loud as its turn, and in some step clearly above the noise.
+    # A phrase counts if it is long enough, about as loud as its turn, and the shorter the more clearly above the noise.
     heard = power[places] * turns**2 > np.where(share[places] > _CLEAR**0.5, _FAINT, 5 * _FAINT)
     places, turns = places[heard], turns[heard]
     starts = np.flatnonzero(_after_pause(places))
     lengths = np.diff(starts, append=len(places))
     loudest, clearest = (np.maximum.reduceat(x, starts) for x in (power[places] * turns**2, share[places]))
-    clear = clearest > _CLEAR ** np.minimum(1, lengths / 12)  # the shorter, the clearer
+    clear = clearest > _CLEAR ** np.minimum(2, lengths / 12)  # dereverb leaves little of a far talker
     counts = np.repeat((lengths >= _SHORTEST_PHRASE) & (loudest > 0.5) & clear, lengths) | (turns < 1)
     places, turns = places[counts], turns[counts]
     if not len(places):
@@ -87,11 +88,12 @@ def _track_gains(power: np.ndarray, speech: np.ndarray, share: np.ndarray) -> np
     return gains
 
 
-def _turn_gains(power: np.ndarray, after_pause: np.ndarray) -> np.ndarray:
-    """For each step of speech, the gain of its turn."""
+def _turn_gains(power: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    """For each step of speech, the gain of its turn. `gaps` counts the steps of silence before each."""
     levels = 10 ** (np.arange(-MOST_DB - 12, 24, 1.5) / 10)
     starts = np.empty(len(power), np.int32)
-    _partition(power, after_pause, levels, np.zeros_like(levels), np.zeros(len(levels), np.int32), starts)
+    changes = _CHANGE_COSTS.take(gaps, mode="clip")
+    _partition(power, changes, levels, np.zeros_like(levels), np.zeros(len(levels), np.int32), starts)
     gains, end = np.ones(len(power), np.float32), len(power)
     while end:
         start = starts[end - 1]
@@ -134,18 +136,13 @@ def _nearby(x: np.ndarray, before: int, after: int, beyond: str = "constant") ->
 
 @kernel
 def _partition(
-    power: np.ndarray,
-    after_pause: np.ndarray,
-    levels: np.ndarray,
-    costs: np.ndarray,
-    since: np.ndarray,
-    out: np.ndarray,
+    power: np.ndarray, changes: np.ndarray, levels: np.ndarray, costs: np.ndarray, since: np.ndarray, out: np.ndarray
 ) -> None:
     """Viterbi's search over `levels`, under the Itakura-Saito divergence. `out[t]` is where the last turn starts
     in the best account of the steps up to `t`."""
     best = 0.0
     for t in range(len(power)):
-        fresh = best + (_CHANGE_IN_PAUSE if after_pause[t] else _CHANGE_IN_SPEECH)
+        fresh = best + changes[t]
         best = np.inf
         for k in range(len(levels)):
             if fresh < costs[k]:
