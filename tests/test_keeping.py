@@ -92,6 +92,14 @@ def test_only_loud_removals_are_reported(level):
     assert "--max-reduction" in said(speech, 30 * noise)
 
 
+def test_a_long_recording_with_one_sentence_left_draws_a_warning_but_is_not_emptied():
+    before = np.random.default_rng(0).standard_normal((8000 * 400, 2), np.float32) * np.float32([1, 0])
+    for seconds, emptied in (0, True), (5, False):
+        erasure = Erasure(8000, [0, 1])
+        erasure.add(before, before * (np.arange(len(before)) < 8000 * seconds)[:, None])
+        assert (erasure.emptied(), "--max-reduction" in " ".join(erasure.warnings())) == (emptied, True)
+
+
 @pytest.mark.parametrize(("rate", "name"), [(8000, "b.wav"), (44100, "b.flac")])
 def test_another_rate_keeps_length_and_timing(tmp_path, rate, name):
     x = read(source := write(tmp_path / "a.wav", noisy(16000, 2, 2)))
@@ -163,11 +171,11 @@ def test_the_loudness_and_the_peak_hold_in_the_output(cli, tmp_path, words):
 
 
 def test_finishing_takes_flat_memory(tmp_path):
-    peaks = []
+    peaks, finishing = [], {"declip": True, "even": True, "loudness": -16}
     for repeats in (1, 25, 100):
         source = write(tmp_path / "a.wav", np.tile(noisy(8000, 2, 2), (repeats, 1)), 8000)
         tracemalloc.start()
-        voxsift.enhance_file(source, overwrite=True, declip=True, even=True, loudness=-16, keep_channels=[1])
+        voxsift.enhance_file(source, overwrite=True, latency_ms=20, keep_channels=[1], **finishing)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.2 * peaks[1]

@@ -31,20 +31,18 @@ class Erasure:
                 variance = (np.einsum("...i,...i", x, x) - np.einsum("...i->...", x) ** 2 / self._slice) / self._slice
                 powers += np.maximum(variance, 0).mean(axis=-1, dtype=np.float32).tobytes()
 
-    def emptied(self) -> bool:
-        """Whether there was sound, and next to nothing is left of it at any time."""
-        before, after = (np.frombuffer(x, np.float32) for x in self._powers)
-        return bool(after.sum() < _GONE * before.sum() and _GONE * before.mean() > np.quantile(after, 0.97))
+    def emptied(self, but_for: float = _SHORTEST_STEPS) -> bool:
+        """Whether there was sound, and next to nothing is left of any channel, `but_for` so many steps at most."""
+        before, _, erased = self._judged(but_for)
+        return bool(erased.any() and not before[~erased].any())
 
     def warnings(self) -> list[str]:
         """What is nearly all gone, and the option that spares it."""
-        if len(self._powers[0]) <= 4 * len(self._channels) * (_SHORTEST_STEPS - 1):
+        before, after, erased = self._judged(np.inf)
+        if before.shape[1] < _SHORTEST_STEPS:
             return []
-        before, after = (np.frombuffer(x, np.float32).reshape(-1, len(self._channels)).T for x in self._powers)
         gone, total = after < _GONE * before, before.sum(axis=1)
-        left = after > 10 * _GONE * before
-        erased = (after.sum(axis=1) < _GONE * total) & (left.sum(axis=1) <= 0.02 * before.shape[1])
-        if erased.any() and (erased | (total == 0)).all():
+        if self.emptied(np.inf):
             return ["nearly all of the sound was removed; to keep some, use --max-reduction 12 (max_reduction_db=12)"]
         notes = [
             f"nearly all of channel {channel + 1} was removed;"
@@ -63,6 +61,12 @@ class Erasure:
                 f" to spare it, use --keep {' --keep '.join(times)} (keep={listed})"
             )
         return notes
+
+    def _judged(self, but_for: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The powers before and after, (channels, steps), and the channels of which no more than moments are left."""
+        before, after = (np.frombuffer(x, np.float32).reshape(-1, len(self._channels) or 1).T for x in self._powers)
+        left, moments = np.sum(after > 10 * _GONE * before, axis=1), min(0.02 * before.shape[1], but_for)
+        return before, after, (after.sum(axis=1) < _GONE * before.sum(axis=1)) & (left <= moments)
 
 
 def _missed(before: np.ndarray, after: np.ndarray, gone: np.ndarray) -> np.ndarray:
