@@ -53,6 +53,14 @@ def test_bytes_may_be_cut_anywhere_in_every_format(name, mono):
     assert len(pieces) - whole.latency_bytes == len(data) // (1 + mono)
 
 
+def test_samples_that_pass_full_scale_are_counted():
+    x = (noisy() / np.quantile(np.abs(noisy()), 0.9)).clip(-1, 1).astype("<f4")
+    whole, floats = PcmStream(Stream(16000)), PcmStream(Stream(16000), "f32le")
+    whole.process((32767 * x).astype("<i2").tobytes())
+    over = np.sum(np.abs(np.frombuffer(floats.process(x.tobytes()), "<f4")) > 1)
+    assert (over > 50, whole.clipped, floats.clipped) == (True, pytest.approx(over, rel=0.1), 0)
+
+
 def test_an_unknown_format_is_refused():
     with pytest.raises(VoxsiftError, match=r"choose from.*mulaw"):
         PcmStream(Stream(8000), "ulaw")

@@ -44,6 +44,8 @@ def stream(
             say(f"running, after dropping {pcm.skip_backlog(cleaner, source):.1f} s of queued input")
         if left_over := pcm.pump(cleaner, source, sys.stdout.buffer, aligned=align):
             say(f"the input ended within a sample; its last {left_over} bytes were dropped")
+    if cleaner.clipped:
+        say(f"{cleaner.clipped} samples passed full scale and were clipped; turn the source down, or use f32le")
 
 
 def live(

@@ -12,7 +12,24 @@ from voxsift.engine.samples import as_array, columns, from_float, to_float
 from voxsift.errors import VoxsiftError
 
 
-class Stream:
+class Switches:
+    """What may be changed while sound runs."""
+
+    bypass = False
+    """While true the output is the input, at the same delay. The noise is still followed."""
+
+    @property
+    def max_reduction_db(self) -> float:
+        """How far down the input is mixed back in."""
+        return self._max_reduction_db
+
+    @max_reduction_db.setter
+    def max_reduction_db(self, decibels: float) -> None:
+        self._max_reduction_db = check_reduction(decibels)
+        self._floor = gain_floor(decibels)
+
+
+class Stream(Switches):
     """A running denoiser: n samples in, n samples out, `latency` samples late.
 
     It takes the options of `enhance`. It is compiled and warm once constructed, so `process` can be called
@@ -22,8 +39,6 @@ class Stream:
     def __init__(self, rate: int, channels: int = 1, **options: Unpack[Keywords]) -> None:
         self.rate = rate
         self.channels = channels
-        self.bypass = False
-        """While true the output is the input, at the same delay. The noise is still followed."""
         self._options = resolve(**options).live()
         self.max_reduction_db = self._options.max_reduction_db
         self._layout: tuple[tuple[int, ...], np.dtype]
@@ -41,16 +56,6 @@ class Stream:
     def channels_out(self) -> int:
         """One with `mono`, and otherwise `channels`."""
         return self._cleaner.channels_out
-
-    @property
-    def max_reduction_db(self) -> float:
-        """How far down the input is mixed back in."""
-        return self._max_reduction_db
-
-    @max_reduction_db.setter
-    def max_reduction_db(self, decibels: float) -> None:
-        self._max_reduction_db = check_reduction(decibels)
-        self._floor = gain_floor(decibels)
 
     @property
     def speech_probability(self) -> float:

@@ -8,34 +8,26 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from voxsift.engine.options import Keywords, check_reduction, resolve
+from voxsift.engine.options import Keywords, resolve
 from voxsift.engine.profiles import method_for
 from voxsift.engine.samples import check_channels, check_rate
-from voxsift.engine.stream import Stream
+from voxsift.engine.stream import Stream, Switches
 
 _T = TypeVar("_T")
 _GRACE_SECONDS = 0.1  # ample to build a stream whose kernels are loaded
 _log = logging.getLogger("voxsift")
 
 
-class Streams:
+class Streams(Switches):
     """Makes an adapter's streams, and holds their switches. Outside an event loop, it compiles at once."""
 
     def __init__(self, options: Keywords, channels: int = 1) -> None:
         method = method_for(options.get("method"), options.get("voice"), options.get("noise"))
         checked = resolve(**options | {"method": method, "voice": None, "noise": None}).live()  # learning may compile
-        self.bypass, self.max_reduction_db, self.mono = False, checked.max_reduction_db, checked.mono
+        self.max_reduction_db, self.mono = checked.max_reduction_db, checked.mono
         self.options = _in_thread(lambda: resolve(**options).keywords())
         self.latest: Lane
         self.lane(48000, channels).wait()
-
-    @property
-    def max_reduction_db(self) -> float:
-        return self._max_reduction_db
-
-    @max_reduction_db.setter
-    def max_reduction_db(self, decibels: float) -> None:
-        self._max_reduction_db = check_reduction(decibels)
 
     def lane(self, rate: int, channels: int) -> "Lane":
         """Start building a fresh stream."""

@@ -10,7 +10,7 @@ import numpy as np
 import soundfile
 
 from voxsift.audio.uncompressed import quantised
-from voxsift.engine.samples import from_float
+from voxsift.engine.samples import from_float, to_float
 from voxsift.engine.stream import Stream
 from voxsift.errors import VoxsiftError
 
@@ -31,6 +31,9 @@ class PcmStream:
         """The delay, in bytes of output."""
         self.partial = b""
         """The start of a sample whose end has yet to come."""
+        self.clipped = 0
+        """How many cleaned samples have passed full scale, in a format that ends there."""
+        self._bounded = not sample_format.startswith("f")
 
     def process(self, data: bytes) -> bytes:
         """The cleaned bytes of each sample that is now whole, in the same format."""
@@ -46,7 +49,9 @@ class PcmStream:
         return self._cleaned(from_float(silence, self._codec.decode(b"").dtype))
 
     def _cleaned(self, samples: np.ndarray) -> bytes:
-        return self._codec.encode(self.stream.process(samples.reshape(-1, self.stream.channels))).tobytes()
+        out = self.stream.process(to_float(samples).reshape(-1, self.stream.channels))
+        self.clipped += int(np.count_nonzero(np.abs(out) > 1)) if self._bounded else 0
+        return self._codec.encode(from_float(out, samples.dtype)).tobytes()
 
 
 class _Codec(NamedTuple):
