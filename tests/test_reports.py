@@ -79,7 +79,7 @@ def test_the_report_shows_the_figures_and_switches_players_without_losing_the_pl
 
 def test_a_folders_report_sorts_and_plays(cli, tmp_path, visit):
     speech, x = example()
-    for name, samples in {"b10.wav": x, "b9.wav": (x + 3 * speech) / 4, NAME: x - speech}.items():
+    for name, samples in {"b10.wav": (x + 2 * speech) / 3, "b9.wav": (x + 5 * speech) / 6, NAME: x - speech}.items():
         write(tmp_path / "set" / name, samples)
     (tmp_path / "set/c.wav").write_text("not sound")
     assert cli("enhance", "set", "-o", "out", "--report", "r.html", "--jobs", 1)[0] == 1
@@ -99,6 +99,15 @@ def test_a_folders_report_sorts_and_plays(cli, tmp_path, visit):
         page.evaluate("() => new Promise(done => playing.audio.ontimeupdate = () => playing.audio.duration && done())")
         assert page.evaluate("() => [playing.audio.paused, Math.round(playing.audio.duration)]") == [False, 2]
         assert page.locator("[aria-pressed=true]").all_inner_texts() == [label]
+
+
+def test_a_report_also_holds_the_recordings_that_an_earlier_run_did(cli, tmp_path):
+    write(tmp_path / "set/a.wav", noisy())
+    (tmp_path / "set/a.txt").write_text("the words")
+    for page in ("first.html", "again.html"):
+        assert cli("enhance", "set", "--copy-others", "--report", page, "--jobs", 1)[0] == 0
+    first, again = (data_of(tmp_path / page) for page in ("first.html", "again.html"))
+    assert ([row["name"] for row in first["rows"]], again) == (["a.wav"], first)
 
 
 def test_a_folders_report_is_bounded_and_plays_the_worst_of_each_kind(cli, tmp_path, monkeypatch):

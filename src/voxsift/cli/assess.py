@@ -58,7 +58,7 @@ def assess(
         print(_HEADER)
     counts: Counter[str] = Counter()
     rows = []
-    for found in _assessed(files, failures, jobs or cores()):
+    for found in assessed(files, failures, jobs or cores()):
         row: dict[str, Any] = dict.fromkeys(names) | {"warnings": []} | found
         counts[row["verdict"] or "failed"] += 1
         rows += [row] * bool(report)
@@ -95,7 +95,7 @@ def _listed(inputs: Sequence[Path]) -> tuple[list[Path], dict[Path, str]]:
     return list(dict.fromkeys(files)), failures
 
 
-def _assessed(files: Sequence[Path], failures: dict[Path, str], jobs: int) -> Iterator[dict[str, Any]]:
+def assessed(files: Sequence[Path], failures: dict[Path, str], jobs: int) -> Iterator[dict[str, Any]]:
     """Each file's fields, in the order of `files`."""
     import numpy as np
 

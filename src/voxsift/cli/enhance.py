@@ -14,11 +14,13 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 from cyclopts.types import PositiveInt
 
+from voxsift.cli.assess import assessed
 from voxsift.cli.shared import Cleaning, printable, say
 from voxsift.errors import VoxsiftError
 
 if TYPE_CHECKING:
     from voxsift.jobs.batch import Outcome
+    from voxsift.jobs.plan import Task
 
 _DEFAULTS = Cleaning()
 
@@ -113,6 +115,7 @@ def enhance(
                     counts[outcome.reason or outcome.status] += 1
                     rows += [outcome.row()] if report else []
         if report and not (page and (counts["failed"] or not rows[0]["verdict"])):
+            rows = rows if page else _completed(rows, job.tasks, 0 if in_place or scheduler else jobs or cores())
             with atomic_path(report, list(filter(Path.exists, sources)), overwrite=overwrite) as draft:
                 page.write(draft, rows[0]) if page else write_overview(draft, rows)
     if not single:
@@ -131,6 +134,18 @@ def _tell(outcome: "Outcome", as_json: bool, *, named: bool, stdin: bool) -> Non
         print(json.dumps(outcome.row() | ({"input": "-"} if stdin else {})), flush=True)
     elif named and outcome.status != "failed":
         print(printable(outcome.output))
+
+
+def _completed(rows: list[dict], tasks: list["Task"], jobs: int) -> list[dict]:
+    """The rows of the recordings. With any `jobs`, those that an earlier run did are assessed now."""
+    from voxsift.jobs.batch import DONE_ALREADY
+
+    others = {str(task.source) for task in tasks if task.copy}
+    rows = [row for row in rows if row["error"] or row["input"] not in others]
+    earlier = [row for row in rows if jobs and row["reason"] == DONE_ALREADY]
+    for row, found in zip(earlier, assessed([Path(row["input"]) for row in earlier], {}, jobs), strict=True):
+        row |= found
+    return rows
 
 
 def _summary(counts: Counter[str], passed: Counter[str]) -> str:

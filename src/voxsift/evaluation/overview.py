@@ -7,8 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from voxsift.atomic import atomic_path
 from voxsift.audio.files import blaming, open_recording
 from voxsift.errors import VoxsiftError
@@ -25,9 +23,8 @@ Row = Mapping[str, Any]
 
 def write_overview(path: Path, rows: Sequence[Row]) -> None:
     """`rows` have the fields of `assess --json` or `enhance --json`. The worst are those that failed, and then those
-    with the lowest SNR."""
-    rows = [row for row in rows if row["verdict"] or row.get("status") != "copied"]
-    rows.sort(key=lambda row: (not row["error"], np.inf if row["snr_db"] is None else row["snr_db"]))
+    with the lowest SNR that are not clean."""
+    rows = sorted(rows, key=lambda row: (not row["error"], row["verdict"] in ("clean", None), row["snr_db"] or 0))
     judged = [row for row in rows if row["verdict"] and not row["error"]]
     wordless = [row for row in judged if row["verdict"] == "no-speech"]
     spoken = [row for row in judged if row["verdict"] != "no-speech"]

@@ -18,8 +18,8 @@ import numpy as np
 
 from voxsift.atomic import sweep, working_in
 from voxsift.audio.files import blaming
+from voxsift.engine.arrays import enhance
 from voxsift.engine.assess import Assessment, assess_blocks
-from voxsift.engine.cleaner import Cleaner
 from voxsift.errors import VoxsiftError
 from voxsift.jobs.cleaning import Listener
 from voxsift.jobs.file import Draft, write_draft
@@ -90,8 +90,9 @@ def run(
 
     workers = max(1, min(jobs, len(todo)))
     if workers > 1 and not scheduler:
-        with suppress(VoxsiftError):  # this only compiles once for all workers; they report what is wrong
-            Cleaner(48000, 1, recipe.options).process(np.ones((4800, 1), np.float32))
+        # This only compiles once for all workers. They report what is wrong.
+        with suppress(VoxsiftError), warnings.catch_warnings(action="ignore"):
+            enhance(np.ones(4800, np.float32), 48000, **recipe.options.keywords())
             if assess or recipe.skip_clean:
                 assess_blocks([np.ones((4800, 1), np.float32)], 48000, 1)
     work = partial(
