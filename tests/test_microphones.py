@@ -75,9 +75,11 @@ def test_channels_past_sixteen_make_scenes_of_their_own():
     assert si_sdr(speech[:, 15], y[:, 15]) > si_sdr(speech[:, 15], clean(x[:, 15], latency_ms=20)) + 1
 
 
-def test_a_centred_voice_stays_in_the_centre():
-    speech = voice(0)
-    y = clean(speech[:, None] + np.c_[rumble(6, 0, 0.95), rumble(7, 0, -0.5)])
+@each_form
+@pytest.mark.parametrize("silence", [0, 2 * RATE])
+def test_a_centred_voice_stays_in_the_centre_from_its_first_word(latency_ms, silence):
+    speech = np.r_[np.zeros(silence), voice(0)][: SECONDS * RATE]
+    y = clean(speech[:, None] + np.c_[rumble(6, 0, 0.95), rumble(7, 0, -0.5)], latency_ms=latency_ms)
     stretches = speech.reshape(-1, 1600)
     left, right, wanted = (np.sum(z.reshape(-1, 1600) * stretches, axis=1) for z in (*y.T, speech))
     spoken = wanted > wanted.max() / 100
@@ -92,6 +94,31 @@ def test_people_on_their_own_microphones_stay_apart_and_mono_keeps_both(latency_
     assert error_db(clean(x, latency_ms=latency_ms), alone) < -100
     mixed = clean(x, latency_ms=latency_ms, mono=True)
     assert si_sdr(speech.sum(axis=1), mixed) > si_sdr(speech.sum(axis=1), alone.sum(axis=1)) - 1
+
+
+@each_form
+def test_much_bleed_does_not_join_microphones_that_are_far_apart(latency_ms):
+    x = tracks(0.5)[0] + np.c_[rumble(4, -15), rumble(5, -15)]
+    assert error_db(clean(x, latency_ms=latency_ms), clean(x, latency_ms=latency_ms, link_channels=False)) < -50
+
+
+def test_tracks_whose_scouts_have_gone_to_rest_can_still_become_a_scene():
+    speech, x = scene(2)
+    y = clean(np.concatenate([tracks(0.2)[1]] * 3 + [x] * 5), latency_ms=20)[-len(x) :, 0]
+    assert si_sdr(speech[:, 0], y) > si_sdr(speech[:, 0], clean(np.tile(x[:, 0], 3), latency_ms=20)[-len(x) :]) + 1
+
+
+def test_live_mono_keeps_the_first_word_of_a_later_channel():
+    x = example(RATE, 2, 0)[1]
+    assert error_db(clean(np.c_[0.003 * x, x], latency_ms=20, mono=True), clean(x, latency_ms=20)) < -40
+
+
+@pytest.mark.parametrize("latency_ms", [None, 20])
+def test_an_ear_that_the_head_shades_still_helps(latency_ms):
+    speech, x = scene(2)
+    x = x - speech * [0, 0.5]
+    together, alone = (clean(x, latency_ms=latency_ms, link_channels=link)[:, 1] for link in (None, False))
+    assert si_sdr(speech[:, 1], together) > si_sdr(speech[:, 1], alone) + 1
 
 
 @each_form

@@ -111,12 +111,18 @@ def accumulate(
         root = _plane(load(roots, (then & wrap, first, k)), kind)
         for i in range(count):
             store(batch, (i, t, 0), scaled(load(recent, ((then - taps[i, LAG]) & wrap, taps[i, CHANNEL], k)), root))
-    for i in range(count):
+    for i in range(count - 1, -1, -2):  # two rows at once, which halves what is fetched
+        above = max(i - 1, 0)
         for j in range(i + 1):
             total = _decayed(load(covariance, (at(i, j), 0)), decay)
+            other = _decayed(load(covariance, (at(above, j), 0)), decay)
             for t in range(batch.shape[1]):
-                total = add_dot(total, load(batch, (i, t, 0)), load(batch, (j, t, 0)))
+                tap = load(batch, (j, t, 0))
+                total = add_dot(total, load(batch, (i, t, 0)), tap)
+                other = add_dot(other, load(batch, (above, t, 0)), tap)
             store(covariance, (at(i, j), 0), total)
+            if j < i:
+                store(covariance, (at(above, j), 0), other)
 
 
 @inner

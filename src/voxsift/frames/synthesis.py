@@ -49,7 +49,7 @@ class Synthesiser:
         count, channels, _ = spectra.shape
         frames, out = np.empty((count, channels, self._size), np.float32), np.empty((channels, count * self._hop), "f4")
         end = _synthesise(self.state, spectra, dry, floor, frames, out, 0)
-        return np.ascontiguousarray(out[:, :end].T)
+        return np.stack(list(out[:, :end]), axis=1) if channels > 1 else out[:, :end].T  # sooner than a transposed copy
 
     def mixed(self, samples: np.ndarray, at: int) -> np.ndarray:
         """Mix `samples`, (samples, channels in), as the dry signal was lately mixed from sample `at` on."""

@@ -8,7 +8,7 @@ m^4, and R_n with (1 - m)^4. Each channel c then gets the speech-distortion-weig
 which needs no geometry, and keeps each talker's place. Where there is much noise mu shrinks, and W is scaled back up
 towards the speech's level: it steers, and leaves the turning down to the method. Otherwise it would swallow each sound
 that is new to a bin. A talker who moves, or whom W has not heard yet, could still be lost. So each frame gets back as
-much of what W removed as the scouts hold to be speech.
+much of what W removed as the scouts hold to be speech, and bins with next to no noise get it all back.
 """
 
 from typing import Any, NamedTuple
@@ -32,14 +32,15 @@ from voxsift.kernels.boxes import call
 from voxsift.kernels.jit import inner
 from voxsift.kernels.lanes import Lanes, add, add_dot, add_times, lanes, lanewise, load, scaled, store, zeros
 from voxsift.stages.base import CompiledStage, Feed, copy_bins, power
-from voxsift.stages.plan import BOND, COPY, FRAMES, LEADER, LOOSE, SCENE, scene_of
-from voxsift.stages.survey import APART, STEPS, Survey, find_twins, start_survey, survey
+from voxsift.stages.plan import APART, BOND, COPY, FRAMES, LEADER, LOOSE, SCENE, scene_of
+from voxsift.stages.survey import STEPS, Survey, find_twins, start_survey, survey
 
 _STEP_SECONDS, _BINS = 0.01, 256
 _SPEECH, _NOISE = range(2)
 _MEMORY = 700  # steps
 _MU, _MOST_NOISE = 1.3, 7.0  # mu, unless that makes mu R_n more than this many times R_s
-_PRIOR = 3.0  # steps' worth of speech from every direction, which draws a young W towards e_c
+_MOST_RESTORED = 3.0  # the most by which W is scaled back up
+_PRIOR = 1.0  # steps' worth of speech from every direction, which draws a young W towards e_c
 _VARIETY = 0.003  # a bin is filtered in full once this share of a channel is its own
 _BURST = 1e3  # a frame this far above the recent peak may be a click, which would swamp the covariances
 
@@ -53,7 +54,7 @@ class _Form(NamedTuple):
     restored: float  # the share of the speech's level that is put back
 
 
-_LIVE, _FILES = _Form(0, (0, 2, 4), 8, 1, 24, 1.0), _Form(400, (0, 1, -1, 3, -3, 5, -5, 7), 64, 2, 32, 0.5)
+_LIVE, _FILES = _Form(0, (0, 2, 4), 16, 2, 24, 1.0), _Form(400, (0, 1, -1, 3, -3, 5, -5, 7), 64, 2, 32, 0.5)
 
 
 class Microphones(CompiledStage):
@@ -82,9 +83,10 @@ class Microphones(CompiledStage):
             np.array([scouts.routines[c].addresses for c in range(channels)]),
             feed.silence(1),
             start_survey(channels),
-            np.zeros((self.look_ahead + 1, channels, 3), np.int8),
+            np.zeros((self.look_ahead + 1, channels, 2), np.int8),
             self.plan,
             filters,
+            zeros(*filters.recent.shape),
             zeros(*filters.recent.shape),
             zeros(channels, filters.recent.shape[3]),
             np.zeros(channels),
@@ -93,7 +95,7 @@ class Microphones(CompiledStage):
             np.zeros((channels, 2)),
             zeros(*filters.recent.shape[2:]),
             feed.silence(self.look_ahead + 1),
-            np.zeros(1, int),
+            np.zeros(2, int),
         )
         super().__init__(feed, _run, [state])
 
@@ -108,10 +110,11 @@ class _State(NamedTuple):
     scouts: np.ndarray  # (channels, 2): their addresses
     kept: np.ndarray  # (1, channels, all bins): what they made of the latest frame
     survey: Survey
-    verdicts: np.ndarray  # (look-ahead + 1, channels, 3): the survey's, on the latest frames
+    verdicts: np.ndarray  # (look-ahead + 1, channels, 2): the survey's, on the latest frames
     plan: np.ndarray
     filters: Filters
     roots: np.ndarray  # as in `accumulate`
+    masks: np.ndarray  # the same ring, with planes for each bin's weight and its m^2
     levels: np.ndarray  # (channels, bins): each scene's usual power
     peaks: np.ndarray  # (channels,): that of a recent loud frame
     ages: np.ndarray  # (channels,): steps of sound since it began
@@ -119,7 +122,7 @@ class _State(NamedTuple):
     losses: np.ndarray  # (channels, 2): of what each filter removed lately, the part that was noise, and all of it
     work: np.ndarray  # (2, bins)
     waiting: np.ndarray  # (look-ahead + 1, channels, all bins): the latest frames
-    frames: np.ndarray  # (1,): how many there have been
+    frames: np.ndarray  # (2,): how many there have been, and the step of the latest sound
 
 
 def _run(box: Any, spectra: np.ndarray, _: np.ndarray, out: np.ndarray) -> None:
@@ -139,6 +142,8 @@ def _run(box: Any, spectra: np.ndarray, _: np.ndarray, out: np.ndarray) -> None:
             copy_bins(heard[c], s.waiting[frame % (ahead + 1), c])
             copy_bins(s.waiting[(frame + 1) % (ahead + 1), c], out[t, c])
             audible |= heard[c, 1] != 0
+        if audible:
+            s.frames[1] = step
         _settle(verdict, s.verdicts, frame, row)
         for first in range(channels):
             scene = scene_of(verdict, first, LOOSE)
@@ -148,14 +153,15 @@ def _run(box: Any, spectra: np.ndarray, _: np.ndarray, out: np.ndarray) -> None:
             members, taps, weights = f.sizes[first, 0], f.taps[first, : f.sizes[first, 1]], f.weights[first]
             if members < 2:
                 continue
-            roots, outputs = s.roots[slot, first], min(members, s.outputs)
-            loudness = _weigh(heard, s.kept[0], listening, taps[:members], s.levels[first], 0.01 / s.stride, roots)
+            roots, mask, outputs = s.roots[slot, first], s.masks[slot, first], min(members, s.outputs)
+            level, pace = s.levels[first], 0.01 / s.stride
+            loudness = _weigh(heard, s.kept[0], listening, taps[:members], level, pace, roots, mask)
             if phase == 0:
                 peak = s.peaks[first] if s.peaks[first] > 0 else loudness
                 s.pauses[first] = s.reach if loudness > _BURST * peak else s.pauses[first] - 1
                 if audible:
                     s.peaks[first], s.ages[first] = min(max(loudness, 0.998 * peak), 4 * peak), s.ages[first] + 1
-            if phase == 0 and s.pauses[first] <= 0:
+            if phase == 0 and s.pauses[first] <= 0 and step < s.frames[1] + s.reach:
                 spacing = s.stride * period // f.batch.shape[1]
                 for group in range(step % period, len(weights), period):
                     for kind in range(2):
@@ -174,7 +180,7 @@ def _run(box: Any, spectra: np.ndarray, _: np.ndarray, out: np.ndarray) -> None:
                 for member in range(outputs):
                     c = taps[member, CHANNEL]
                     predict(f.recent, taps, weights, member, frame - ahead, s.work)
-                    share = _noise_share(out[t, c], s.work, s.roots[due, first], s.losses[c], 1 - 0.5 / s.stride)
+                    share = _noise_share(out[t, c], s.work, s.masks[due, first], s.losses[c], 1 - 0.25 / s.stride)
                     _subtract(s.work, np.float32(share), out[t, c])
         if audible and frame % (STEPS * s.stride) == 0:
             survey(s.survey, heard, s.kept[0])
@@ -186,9 +192,8 @@ def _settle(verdict: np.ndarray, verdicts: np.ndarray, frame: int, row: np.ndarr
     """Plan the frame that is due. The latest verdict knows more than its own did, but may be about a later time."""
     latest, then = verdicts[frame % len(verdicts)], verdicts[(frame + 1) % len(verdicts)]
     for c in range(len(row)):
-        for field in range(3):
-            latest[c, field] = verdict[c, field]
-        known = then[c, BOND] != LOOSE or (then[c, APART] > 0 and frame >= 2 * len(verdicts))
+        latest[c, LEADER], latest[c, BOND] = verdict[c, LEADER], verdict[c, BOND]
+        known = then[c, BOND] > LOOSE or (then[c, BOND] == APART and frame >= 2 * len(verdicts))
         leader, bond = (then[c, LEADER], then[c, BOND]) if known else (latest[c, LEADER], latest[c, BOND])
         row[c, LEADER], row[c, BOND] = leader, bond
         if bond < COPY and row[leader, LEADER] != leader:
@@ -204,8 +209,9 @@ def _weigh(
     level: np.ndarray,
     rate: float,
     roots: np.ndarray,
+    mask: np.ndarray,
 ) -> float:
-    """Fill `roots` for one frame, and return its power. Loud bins count for more, but not in proportion."""
+    """Fill `roots` and `mask` for one frame, and return its power. Loud bins count for more, but not in proportion."""
     before, after, count = roots[0], roots[1], min(len(level), spectra.shape[1])
     listeners = loudness = 0.0
     for k in range(count):
@@ -224,8 +230,10 @@ def _weigh(
     for k in range(count):
         own, usual, audible = share * before[k], level[k], np.float32(before[k] > 0)
         level[k] = usual + audible * pace * (min(own, np.float32(_BURST) * usual if usual > 0 else own) - usual)
-        gain, root = np.sqrt(min(after[k] / (before[k] + tiny), one)), audible / np.sqrt(np.sqrt(own + level[k] + tiny))
-        before[k], after[k] = gain * gain * root, (one - gain) * (one - gain) * root
+        square = min(max(after[k] / (before[k] + tiny), np.float32(1e-3)), one)  # or its powers may be denormal
+        root = audible / np.sqrt(np.sqrt(own + level[k] + tiny))
+        before[k], after[k] = square * root, (one - np.sqrt(square)) ** 2 * root
+        mask[0, k], mask[1, k] = root * root, square
     return loudness
 
 
@@ -283,20 +291,24 @@ def _add_variety(total: Lanes, first: Lanes, own: Lanes, cross: Lanes) -> Lanes:
 
 @lanewise
 def _complement(weight: Lanes, unit: Lanes, shared: Lanes, passed: Lanes, restored: Lanes) -> Lanes:
-    return unit - weight * (((shared.real / passed).at_least(1).at_most(10) - 1) * restored + 1)
+    return unit - weight * (((shared.real / passed).at_least(1).at_most(_MOST_RESTORED) - 1) * restored + 1)
 
 
 @inner
 def _noise_share(
-    spectrum: np.ndarray, removed: np.ndarray, roots: np.ndarray, losses: np.ndarray, decay: float
+    spectrum: np.ndarray, removed: np.ndarray, mask: np.ndarray, losses: np.ndarray, decay: float
 ) -> float:
-    """How much of `removed` to subtract, to come nearest to m^2 times `spectrum` over the latest frames."""
+    """How much of `removed` to subtract, to come nearest to m^2 times `spectrum` over the latest frames.
+
+    It first takes the bins that are nearly all speech out of `removed`, since W could only distort them.
+    """
     noise = total = np.float32(0)
     for k in range(min(len(spectrum), removed.shape[1])):
-        speech, rest = np.sqrt(roots[_SPEECH, k]), np.sqrt(roots[_NOISE, k])
-        root, re, im = (speech + rest) ** 2, removed[0, k], removed[1, k]
-        noise += root * (root - roots[_SPEECH, k]) * (spectrum[k].real * re + spectrum[k].imag * im)
-        total += root * root * (re * re + im * im)
+        weight, square = mask[0, k], mask[1, k]
+        noisy = np.float32(1) - square**8
+        re, im = removed[0, k], removed[1, k] = noisy * removed[0, k], noisy * removed[1, k]
+        noise += weight * (np.float32(1) - square) * (spectrum[k].real * re + spectrum[k].imag * im)
+        total += weight * (re * re + im * im)
     if total == 0:
         return 0.0
     losses[0], losses[1] = decay * losses[0] + noise, decay * losses[1] + total

@@ -10,8 +10,9 @@ from voxsift.dsp.regression import LARGEST_SCENE
 from voxsift.kernels.jit import inner
 
 LEADER, BOND = range(2)
-LOOSE, SCENE, COPY, INVERSE = range(4)
-"""Bonds: nothing tells the two apart yet; they hear one scene; they have been equal, or opposite, from the start."""
+APART, LOOSE, SCENE, COPY, INVERSE = range(-1, 4)
+"""Bonds: it is known to be a track of its own; nothing tells the two apart yet; they hear one scene; they have been
+equal, or opposite, from the start."""
 
 FRAMES = 1 << 16
 """More than one call and all later stages can hold back."""

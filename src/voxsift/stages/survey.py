@@ -1,7 +1,8 @@
 """Telling, from the signal so far, which channels hear one scene. Two channels do if both of these hold:
 
 - They are *related*: in many bins their phases keep a difference that chance would not give.
-- Neither *lacks* the other's speech. People on their own microphones are related too, but each is far louder in one.
+- Neither *lacks* the other's speech. People on their own microphones are related too, but each is louder in one.
+  Microphones that are *close*, so that low noise reaches both in phase, may differ more: a head may be between them.
 
 Speech is what a *scout* keeps: the method in its live form, on one channel. Scouts rest where they would learn nothing.
 """
@@ -13,13 +14,10 @@ import numpy as np
 from voxsift.dsp.regression import LARGEST_SCENE
 from voxsift.kernels.jit import inner
 from voxsift.stages.base import power
-from voxsift.stages.plan import BOND, COPY, INVERSE, LEADER, LOOSE, SCENE
+from voxsift.stages.plan import APART, BOND, COPY, INVERSE, LEADER, LOOSE, SCENE
 
 STEPS = 2
 """Steps of 10 ms in a turn of the survey. Closer frames overlap too much to be fresh evidence."""
-
-APART = 2
-"""After LEADER and BOND in a verdict: whether the channel lacks, or is lacked by, a leader that it is related to."""
 
 _LOWEST, _BANDS, _BAND = 4, 8, 12  # bins: 125 Hz to 3.1 kHz
 _BINS = _BANDS * _BAND
@@ -27,20 +25,21 @@ _DECAY, _FAST_DECAY = 0.994, 0.93
 _YOUTH, _WAKEFUL = 75, 150  # turns: for which channels count as related, and for which a scout stays awake
 _CHANCE = 6.0  # a bin is coherent if its sum has this many times the power of a random walk's
 _RELATED, _UNRELATED = 0.25, 0.08  # shares of bins that are coherent
-_MARGIN = 4.0  # sound is lacking if the other channel is this much weaker in its band, noise included
+_MARGIN, _FAR_MARGIN = 4.0, 1.6  # sound is lacking if the other channel's band is this much weaker, noise included
+_LOW_BINS, _CLOSE = 6, 0.3  # the correlation, up to 300 Hz, of the noise at close microphones
 _LACKING, _SHARING = 0.3, 0.15  # shares of speech that is lacking
-_ODD = 0.25  # a follower's scout wakes if this share of a pair's sound is the follower's alone
+_ODD = 0.25  # if this share of a pair's sound is the later channel's alone, it needs proof to follow, and a scout
+_SETTLED, _REST = 500, 3  # turns apart, after which scouts rest this many seconds for each that they listen
 _HINT, _PROOF = 1.5, 6.0  # turns of speech that can part two channels, and that can join them
 
-_PAIR = np.dtype(
-    [(name, float) for name in ("turns", "speech", "lacked", "evidence", "sound", "unshared", "related", "lacking")]
-)
+_FIELDS = "turns speech lacked lacked_far evidence sound unshared low in_phase related lacking"
+_PAIR = np.dtype([(name, float) for name in _FIELDS.split()])
 
 
 class Survey(NamedTuple):
     """The second axis of `pairs` and `sums` is how much later the other channel comes."""
 
-    verdict: np.ndarray  # (channels, 3)
+    verdict: np.ndarray  # (channels, 2): a frame of a plan
     listening: np.ndarray  # (channels,): whether its scout is to run
     wakeful: np.ndarray  # (channels,): turns for which a follower's scout will
     twins: np.ndarray  # (3, channels): the first channel that each has equalled, the sign (0 if unknown), and scratch
@@ -52,7 +51,7 @@ class Survey(NamedTuple):
 
 def start_survey(channels: int) -> Survey:
     return Survey(
-        np.array([(c, LOOSE, 0) for c in range(channels)], np.int8),
+        np.array([(c, LOOSE) for c in range(channels)], np.int8),
         np.ones(channels, int),
         np.zeros(channels, int),
         np.zeros((3, channels), int),
@@ -105,27 +104,31 @@ def survey(s: Survey, spectra: np.ndarray, kept: np.ndarray) -> None:
                 before, after = before + power(heard[k]), after + power(speech[k])
             s.bands[c, 0, band], s.bands[c, 1, band] = before, min(before, after) if s.listening[c] else 0.0
     for c in range(len(spectra)):
-        s.listening[c] = s.verdict[c, APART] = 0
+        s.listening[c] = 0
     for c in range(len(spectra)):
         if s.verdict[c, BOND] >= COPY:
             continue
-        leader, bond, wanted, odd = c, LOOSE, False, False
+        leader, bond, odd = c, LOOSE, False
         for first in range(c - c % LARGEST_SCENE, c):
             if s.verdict[first, BOND] >= COPY:
                 continue
             pair = s.pairs[first, c - first]
             _compare_phases(pair, s.units[first], s.units[c], s.sums[first, c - first])
+            _compare_noise(pair, s.units[first], s.units[c], s.bands[first], s.bands[c])
             _compare_levels(pair, s.bands[first], s.bands[c])
             if leader == c and s.verdict[first, LEADER] == first and (pair.related or pair.turns < _YOUTH):
-                s.listening[first] = wanted = True
+                proven = pair.related and pair.evidence > _PROOF
+                if pair.lacking < _SETTLED or pair.lacking // 50 % (_REST + 1) == 0:
+                    s.listening[first] = 1
+                    s.listening[c] |= pair.lacking > 0 or not proven
                 if pair.lacking:
-                    s.verdict[c, APART] = 1
-                elif pair.related or pair.unshared <= 3 * _ODD * pair.sound:
-                    leader, bond = first, SCENE if pair.related and pair.evidence > _PROOF else LOOSE
+                    bond = APART
+                elif proven or pair.unshared <= (3 if pair.related else 1) * _ODD * pair.sound:
+                    leader, bond = first, SCENE if proven else LOOSE
                     odd = pair.unshared > _ODD * pair.sound
         s.verdict[c, LEADER], s.verdict[c, BOND] = leader, bond
         s.wakeful[c] = _WAKEFUL if odd else max(s.wakeful[c] - 1, 0)
-        s.listening[c] = wanted and (bond == LOOSE or s.wakeful[c] > 0 or s.verdict[c, APART] > 0)
+        s.listening[c] |= bond == SCENE and s.wakeful[c] > 0
 
 
 @inner
@@ -146,12 +149,23 @@ def _compare_phases(pair: np.record, a: np.ndarray, b: np.ndarray, sums: np.ndar
 
 
 @inner
+def _compare_noise(pair: np.record, a: np.ndarray, b: np.ndarray, bands_a: np.ndarray, bands_b: np.ndarray) -> None:
+    weight = (1 - max(bands_a[1, 0] / (bands_a[0, 0] + 1e-60), bands_b[1, 0] / (bands_b[0, 0] + 1e-60))) ** 4
+    pair.low, pair.in_phase = _DECAY * pair.low + 1e-9, _DECAY * pair.in_phase + 1e-9
+    for k in range(_LOW_BINS):
+        pair.low += weight * (a[0, k] ** 2 + a[1, k] ** 2 + b[0, k] ** 2 + b[1, k] ** 2) / 2
+        pair.in_phase += weight * (a[0, k] * b[0, k] + a[1, k] * b[1, k])
+
+
+@inner
 def _compare_levels(pair: np.record, a: np.ndarray, b: np.ndarray) -> None:
-    sound = speech = lacked = unshared = 0.0
+    sound = speech = lacked = lacked_far = unshared = 0.0
     for band in range(_BANDS):
         sound += a[0, band] + b[0, band]
         speech += a[1, band] + b[1, band]
-        lacked += max(a[1, band] - _MARGIN * b[0, band], 0) + max(b[1, band] - _MARGIN * a[0, band], 0)
+        for kept, heard in (a[1, band], b[0, band]), (b[1, band], a[0, band]):
+            lacked += max(kept - _MARGIN * heard, 0)
+            lacked_far += max(kept - _FAR_MARGIN * heard, 0)
         unshared += max(b[0, band] - _MARGIN * a[0, band], 0)
     if sound == 0:
         return
@@ -162,5 +176,9 @@ def _compare_levels(pair: np.record, a: np.ndarray, b: np.ndarray) -> None:
     share = speech / sound
     decay = 1 - 0.02 * share  # a pause forgets nothing
     pair.speech, pair.lacked = decay * pair.speech + speech, decay * pair.lacked + lacked
-    pair.evidence += share
-    pair.lacking = pair.evidence > _HINT and pair.lacked > (_SHARING if pair.lacking else _LACKING) * pair.speech
+    pair.lacked_far, pair.evidence = decay * pair.lacked_far + lacked_far, pair.evidence + share
+    lacked = pair.lacked if abs(pair.in_phase) > _CLOSE * pair.low else pair.lacked_far
+    if pair.evidence > _HINT and lacked > _LACKING * pair.speech:
+        pair.lacking += 1  # the turns for which it has been beyond doubt
+    else:
+        pair.lacking = pair.lacking > 0 and lacked > _SHARING * pair.speech
