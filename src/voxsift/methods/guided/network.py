@@ -15,7 +15,7 @@ from voxsift.methods.guided.weights import BANDS, GROUP, GROUPS, LOOK_AHEAD, OUT
 
 _UNIT, _STATE_UNIT = 512, 32767
 """What 1 is as an integer: in activations, which saturate at 64, and in the output of an LSTM."""
-_HALVED = np.float32([0.5, 0.5, 1, 0.5])[:, None, None]  # the gates' sigmoid(x) is (1 + tanh(x / 2)) / 2
+_HALVED = np.array([0.5, 0.5, 1, 0.5], "f4")[:, None, None]  # a gate, sigmoid(x), is (1 + tanh(x / 2)) / 2
 _LINEAR, _RECTIFIED = np.float32(-np.inf), np.float32(0)
 
 
