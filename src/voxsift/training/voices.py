@@ -25,12 +25,20 @@ def revoice(random: Generator, speech: np.ndarray) -> np.ndarray:
 
 
 def whisper(random: Generator, speech: np.ndarray) -> np.ndarray:
-    """`speech` without its voicing: higher formants, little bass, and vowels hardly louder than consonants."""
+    """`speech` without its voicing: higher formants, little bass, vowels hardly louder than consonants, and puffs of
+    breath at plosives."""
     envelopes = _envelopes(speech, random.uniform(1, 1.15))
     envelopes *= 1 / (1 + (log_uniform(random, 300, 1200) / (_HZ + 1)) ** random.uniform(1.5, 3))
     envelopes *= (1 + _HZ / 1000) ** random.uniform(0, 1)
     level = np.linalg.norm(envelopes, axis=1, keepdims=True)
-    envelopes *= (level + 0.2 * level.mean()) ** -random.uniform(0.1, 0.5)
+    envelopes *= (level + 0.2 * level.mean()) ** -random.uniform(0, 0.5)
+    rises = np.diff(np.log(np.linalg.norm(envelopes, axis=1) + 0.02 * np.linalg.norm(envelopes, axis=1).max()))
+    usual, corner = envelopes.std(), log_uniform(random, 100, 2000)
+    onsets = signal.find_peaks(rises, 0.3, distance=20)[0]
+    for onset in onsets[random.random(len(onsets)) < 0.3]:
+        puff = 1 / (1 + (_HZ / (corner * log_uniform(random, 0.5, 2))) ** random.uniform(1, 2))
+        decay = np.exp(-np.arange(len(envelopes) - onset) / log_uniform(random, 1, 4))[:, None]
+        envelopes[onset:] += decay * puff * (usual / puff.std() * log_uniform(random, 0.2, 5))
     sound = _filtered(random.standard_normal(len(envelopes) * _HOP), envelopes)
     return (sound / sound.std()).astype(np.float32)
 
