@@ -91,7 +91,7 @@ def isolated(cast: Cast) -> Voices:
         level *= 1 - cast.between(pause, pause + length * random.uniform(0.15, 0.85 if length > 20 * RATE else 0.45))
     if random.random() < 0.15:  # or turns away
         level *= 1 - cast.between(random.uniform(0.3, 0.8) * length) * (1 - gain(-random.uniform(4, 12)))
-    if profiled and random.random() < 0.05:
+    if profiled and random.random() < 0.12:  # they never speak
         level *= 0
     alone = random.random() < 0.27
     near = _DRY_DB if random.random() < 0.4 else random.uniform(-6 if alone or profiled else 2, 18)
