@@ -5,7 +5,8 @@ import pytest
 
 from voxsift.dsp.regression import accumulate, entry, predict, record, regroup, solve, start_filters
 from voxsift.kernels.jit import kernel
-from voxsift.kernels.lanes import load, store, zeros
+from voxsift.kernels.lanes import load, store
+from voxsift.kernels.simd import zeros
 
 LAGS, PERIOD = np.array([0, 1, 3]), 40
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxsift.kernels.jit import inner
-from voxsift.kernels.lanes import Lanes, add_dot, add_times, conjugate, lanes, lanewise, load, scaled, store, zeros
-from voxsift.kernels.simd import WIDTH, padded
+from voxsift.kernels.lanes import Lanes, add_dot, add_times, conjugate, lanes, lanewise, load, scaled, store
+from voxsift.kernels.simd import WIDTH, padded, zeros
 
 LARGEST_SCENE = 16
 CHANNEL, LAG = range(2)

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -119,12 +118,6 @@ def lanewise(formula: Callable[..., Lanes]) -> Callable[..., Any]:
 
     del typer.__wrapped__  # or Numba would read the formula's signature
     return intrinsic(typer)
-
-
-def zeros(*shape: int) -> np.ndarray:
-    """Room for lanes, which starts on a cache line, and takes no memory until it is written."""
-    memory = np.zeros(np.prod(shape) + WIDTH, np.float32)
-    return memory[-memory.ctypes.data % 64 // 4 :][: np.prod(shape)].reshape(shape)
 
 
 def _planes(context: Any, builder: ir.IRBuilder, signature: Any, values: list[ir.Value]) -> list[ir.Value]:

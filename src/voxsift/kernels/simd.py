@@ -3,6 +3,7 @@
 It is float32, or 16-bit integers. The matrix product is spelled out as LLVM vectors, which compile for any processor.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
@@ -246,10 +247,14 @@ def padded(count: int) -> int:
     return -(-count // WIDTH) * WIDTH
 
 
+def zeros(*shape: int, dtype: type = np.float32) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector load straddles two, and take no memory until written."""
+    memory: np.ndarray = np.zeros((size := math.prod(shape)) + 64, dtype)
+    return memory[-memory.ctypes.data % 64 // memory.itemsize :][:size].reshape(shape)
+
+
 def aligned(array: np.ndarray, dtype: type = np.float32) -> np.ndarray:
-    """A copy that starts on a cache line, so that no vector load straddles two."""
-    memory: np.ndarray = np.empty(array.size + 64, dtype)
-    start = -memory.ctypes.data % 64 // memory.itemsize
-    copy = memory[start : start + array.size].reshape(array.shape)
+    """A copy that starts on a cache line."""
+    copy = zeros(*array.shape, dtype=dtype)
     copy[...] = array
     return copy

@@ -11,7 +11,7 @@ import numpy as np
 
 from voxsift.frames.framing import Framing
 from voxsift.kernels.jit import inner
-from voxsift.kernels.simd import add_product, aligned
+from voxsift.kernels.simd import add_product, aligned, zeros
 from voxsift.stages.base import CompiledStage, Feed, copy_bins, power
 
 _HARMONICS_HZ = np.union1d(np.arange(50.0, 451, 50), np.arange(60.0, 481, 60))
@@ -48,7 +48,7 @@ class _State(NamedTuple):
 
 def _start(framing: Framing, channel: int) -> _State:
     stride = max(1, round(_STEP_SECONDS * framing.rate / framing.hop))
-    state = np.zeros(_COUNT, complex), np.zeros((5, _COUNT)), aligned(np.zeros((2, 2 * _BINS)))
+    state = np.zeros(_COUNT, complex), np.zeros((5, _COUNT)), zeros(2, 2 * _BINS)
     return _State(channel, stride, *_tables(framing), *state, np.zeros(1, int), np.zeros(1, int))
 
 

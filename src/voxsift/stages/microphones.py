@@ -30,7 +30,8 @@ from voxsift.dsp.regression import (
 )
 from voxsift.kernels.boxes import call
 from voxsift.kernels.jit import inner
-from voxsift.kernels.lanes import Lanes, add, add_dot, add_times, lanes, lanewise, load, scaled, store, zeros
+from voxsift.kernels.lanes import Lanes, add, add_dot, add_times, lanes, lanewise, load, scaled, store
+from voxsift.kernels.simd import zeros
 from voxsift.stages.base import CompiledStage, Feed, copy_bins, power
 from voxsift.stages.plan import APART, BOND, COPY, FRAMES, LEADER, LOOSE, SCENE, scene_of
 from voxsift.stages.survey import STEPS, Survey, find_twins, start_survey, survey

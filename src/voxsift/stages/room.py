@@ -28,7 +28,8 @@ from voxsift.dsp.regression import (
     start_filters,
 )
 from voxsift.kernels.jit import inner
-from voxsift.kernels.lanes import add, lanes, load, store, zeros
+from voxsift.kernels.lanes import add, lanes, load, store
+from voxsift.kernels.simd import zeros
 from voxsift.stages.base import CompiledStage, Feed, copy_bins, power
 from voxsift.stages.plan import SCENE, each_alone, scene_of
 

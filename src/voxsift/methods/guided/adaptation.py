@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from voxsift.kernels.jit import inner
-from voxsift.kernels.simd import aligned
+from voxsift.kernels.simd import zeros
 from voxsift.methods.guided.cells import CELLS
 from voxsift.methods.guided.factorisation import LEARNED, Factors
 
@@ -25,7 +25,7 @@ class Clusters(NamedTuple):
 
 
 def start_clusters() -> Clusters:
-    return Clusters(aligned(np.zeros((LEARNED + 1, CELLS))), np.zeros((3, LEARNED), np.float32))
+    return Clusters(zeros(LEARNED + 1, CELLS), np.zeros((3, LEARNED), np.float32))
 
 
 @inner

@@ -6,7 +6,7 @@ import numpy as np
 
 from voxsift.frames.framing import Framing
 from voxsift.kernels.jit import inner
-from voxsift.kernels.simd import add_product, aligned, log
+from voxsift.kernels.simd import add_product, log, zeros
 from voxsift.methods.guided.cells import BINS, CELLS, pool, stride_of
 from voxsift.methods.guided.dictionaries import COMB_CELLS, COMBS, ENVELOPES, Dictionaries
 from voxsift.methods.guided.factorisation import EXCITATION, Factors
@@ -43,13 +43,13 @@ def phase_turn(framing: Framing) -> np.ndarray:
 
 
 def start_phases(framing: Framing) -> Phases:
-    phases, turn = Phases(*aligned(np.zeros((len(Phases._fields), BINS + 15)))), phase_turn(framing)
+    phases, turn = Phases(*zeros(len(Phases._fields), BINS + 15)), phase_turn(framing)
     phases.turn_real[:BINS], phases.turn_imag[:BINS] = turn.real, turn.imag
     return phases
 
 
 def start_features(d: Dictionaries) -> np.ndarray:
-    features = aligned(np.zeros((FEATURES, CELLS)))
+    features = zeros(FEATURES, CELLS)
     features[_HINTS] = d.hints
     return features
 

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from voxsift.kernels.jit import inner
-from voxsift.kernels.simd import aligned, log, sigmoid, tanh
+from voxsift.kernels.simd import log, sigmoid, tanh, zeros
 from voxsift.methods.guided.cells import BINS, CELL_OF_BIN, CELLS, FINE
 from voxsift.methods.guided.factorisation import NOISE
 from voxsift.methods.guided.features import LOG_ODDS
@@ -41,7 +41,7 @@ class Decision(NamedTuple):
 
 def start_decision(steps: int) -> Decision:
     """It remembers `steps`, which must cover the look-ahead and the step before."""
-    return Decision(*(aligned(np.zeros(shape)) for shape in ((steps, 5, CELLS), (OUTPUTS, CELLS), (5, CELLS))))
+    return Decision(*(zeros(*shape) for shape in ((steps, 5, CELLS), (OUTPUTS, CELLS), (5, CELLS))))
 
 
 @inner

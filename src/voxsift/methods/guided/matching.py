@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from voxsift.kernels.jit import inner
-from voxsift.kernels.simd import add_product, aligned, exp, log
+from voxsift.kernels.simd import add_product, aligned, exp, log, zeros
 from voxsift.methods.guided.cells import CELLS
 
 WHOLE, REGIONAL, _INVERSE, _BLEND = range(4)
@@ -41,8 +41,8 @@ def exemplars(entries: np.ndarray) -> Exemplars:
 
 
 def start_matches(e: Exemplars) -> Matches:
-    shapes = (4, CELLS), e.mean_logs.shape, e.mean_logs.shape, len(e.roots)
-    return Matches(*(aligned(np.zeros(shape)) for shape in shapes))
+    shapes = (4, CELLS), e.mean_logs.shape, e.mean_logs.shape, e.roots.shape[:1]
+    return Matches(*(zeros(*shape) for shape in shapes))
 
 
 @inner

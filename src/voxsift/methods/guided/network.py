@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from voxsift.kernels.jit import inner
-from voxsift.kernels.simd import add_product, aligned, narrowed, packed, sigmoid, tanh
+from voxsift.kernels.simd import add_product, aligned, narrowed, packed, sigmoid, tanh, zeros
 from voxsift.methods.guided.cells import CELLS
 from voxsift.methods.guided.weights import BANDS, GROUP, GROUPS, LOOK_AHEAD, OUTPUTS, SQUEEZED, Shape
 
@@ -101,10 +101,10 @@ def start_activity(w: Weights, steps: int) -> Activity:
     blocks, trunk, padded = len(w.squeeze), BANDS * w.down.shape[1], (GROUPS + 2) * w.embed.shape[1]
     size = max(trunk, padded, w.full.from_state.shape[3], 2 * GROUPS * len(w.embed), CELLS * OUTPUTS) // 32 * 32 + 32
     states, skips, trunks, plane, scratch = (
-        aligned(np.zeros(shape), np.int16)
+        zeros(*shape, dtype=np.int16)
         for shape in ((blocks, 3, size), (steps, padded), (steps, trunk), (padded,), (2, size))
     )
-    cells, sums = aligned(np.zeros(states.shape)), aligned(np.zeros((4, size)))
+    cells, sums = zeros(*states.shape), zeros(4, size)
     return Activity(states, cells, skips, trunks, plane, scratch, sums, scratch.view(np.int64), sums.view(complex))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from voxsift.dsp.tracker import track_noise
 from voxsift.frames.framing import Framing
 from voxsift.kernels.jit import inner
-from voxsift.kernels.simd import aligned
+from voxsift.kernels.simd import zeros
 from voxsift.methods.guided.cells import BINS, CELL_OF_BIN, CELLS, STEP_SECONDS, pool
 from voxsift.methods.guided.dictionaries import ISOLATE_HINT, Dictionaries
 from voxsift.methods.guided.factorisation import NOISE, SPEECH, Factors, factorise, start_factors
@@ -68,7 +68,7 @@ class Observer(NamedTuple):
 def start_observer(framing: Framing, d: Dictionaries, factorising: bool) -> Observer:
     matches = start_matches(d.noise_exemplars), start_matches(d.voice_exemplars)
     state = start_factors(d), *matches, start_phases(framing), start_features(d), np.zeros(1, int), np.zeros(1)
-    return Observer._make([int(factorising), d, *state, *aligned(np.zeros((12, CELLS)))])
+    return Observer._make([int(factorising), d, *state, *zeros(12, CELLS)])
 
 
 @inner
