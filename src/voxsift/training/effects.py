@@ -54,6 +54,18 @@ def equalise(random: Generator, sound: np.ndarray, decibels: float) -> np.ndarra
     return signal.sosfilt(sections, sound + 1e-12).astype(np.float32)
 
 
+def popped(random: Generator, talk: np.ndarray) -> np.ndarray:
+    """With the thumps that breath makes on a close microphone at some plosives, which would pass for knocks."""
+    levels, t, talk = np.maximum(levels_db(talk), -35), np.arange(10 * STEP) / RATE, talk.copy()
+    onsets = signal.find_peaks(levels[2:-10] - levels[:-12], 12, distance=20)[0]
+    for onset in onsets[random.random(len(onsets)) < 0.3]:
+        bass = signal.butter(2, log_uniform(random, 40, 300), fs=RATE, output="sos")
+        thump = signal.sosfilt(bass, random.standard_normal(len(t)) * np.exp(-t / log_uniform(random, 0.005, 0.025)))
+        at = onset * STEP + random.integers(2 * STEP)
+        talk[at : at + len(t)] += thump * (log_uniform(random, 0.5, 8) / np.abs(thump).max())
+    return talk
+
+
 def room(random: Generator, measured: Clips, direct_db: float) -> np.ndarray:
     """An impulse response of unit energy, measured or made up, whose direct sound is `direct_db` above the rest."""
     if measured and random.random() < 0.65:

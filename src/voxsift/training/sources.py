@@ -12,7 +12,7 @@ from scipy import signal
 from voxsift.dsp.pitch import pitch_track
 from voxsift.methods.guided.cells import RATE
 from voxsift.training.corpus import Clips, Corpus
-from voxsift.training.effects import equalise, excerpt, gain, heard, room
+from voxsift.training.effects import equalise, excerpt, gain, heard, popped, room
 from voxsift.training.sounds import coloured, hum, log_uniform, synthesise, wander
 from voxsift.training.voices import keypad, revoice, whisper
 
@@ -72,7 +72,8 @@ class Sources:
             at += size + int(random.exponential(0.4 if manner == "speech" else 0.2) * RATE)
             odd = manner != "speech" and (not odd or random.random() < 0.5)
         coloured_talk = equalise(random, signal.sosfilt(_ABOVE_RUMBLE, talk + 1e-12), 4)
-        return coloured_talk * (talk.std() / (coloured_talk.std() + 1e-9))
+        talk = coloured_talk * (talk.std() / (coloured_talk.std() + 1e-9))
+        return popped(random, talk) if manner in ("speech", "whisper") and random.random() < 0.15 else talk
 
     def background(self, random: Generator, mixture: int, length: int) -> np.ndarray:
         """A stretch of noise for the mixture of that number. Making noise is slow, so each serves a few mixtures."""
