@@ -13,7 +13,7 @@ from voxsift.training.effects import channel, gain, gain_curve, levels_db, recor
 from voxsift.training.sounds import hum
 from voxsift.training.sources import ENROLMENT, Sources
 
-_MANNERS = {"speech": 0.855, "wordless": 0.09, "whisper": 0.04, "keypad": 0.015}
+_MANNERS = {"speech": 0.85, "wordless": 0.09, "whisper": 0.04, "keypad": 0.02}
 
 
 class Mixture(NamedTuple):
