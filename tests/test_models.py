@@ -1,5 +1,11 @@
 """The shared mathematics, against plain double-precision references."""
 
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
 import numba
 import numpy as np
 import pytest
@@ -155,3 +161,11 @@ def test_pitch(hz):
     assert np.median(pitch_track(synthetic_speech(16000, 5, pitch_hz=hz), 16000, 70, 400)) == pytest.approx(
         hz, rel=0.12
     )
+
+
+@pytest.mark.parametrize("features", ["", "+sse2"] if platform.machine() in ("x86_64", "AMD64") else [""])
+def test_the_integer_product_is_right_on_lesser_processors(features):
+    """With no features named, the product takes the form that it has on Arm."""
+    check = "import test_models; test_models.test_the_integer_product_agrees_with_numpy_and_never_overflows()"
+    lesser = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
+    subprocess.run([sys.executable, "-c", check], cwd=Path(__file__).parent, env=lesser, check=True)
