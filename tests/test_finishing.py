@@ -1,7 +1,9 @@
 import re
 import shutil
 import subprocess
+import tempfile
 import tracemalloc
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -9,14 +11,15 @@ import soundfile
 from scipy import signal
 
 import voxsift
-from helpers import error_db, example, write
+from helpers import error_db, example, names, write
 from voxsift.audio.files import read_whole
 from voxsift.engine.options import resolve
 from voxsift.finishing.blocks import stretches
 from voxsift.finishing.declip import ClipFinder, declipped
-from voxsift.finishing.levels import finished
+from voxsift.finishing.levels import Finisher
 from voxsift.finishing.loudness import Meter, k_weighting, loudness
 from voxsift.finishing.peaks import limited, true_peak
+from voxsift.jobs import cleaning, track
 
 RATE = 16000
 
@@ -35,14 +38,14 @@ def joined(blocks):
 
 def finish(x, rate=RATE, original=None, **options):
     before = [x if original is None else original]
-    return joined(finished([x], rate, original=(before, rate), **{"even": False, "loudness": None, **options}))
+    return joined(Finisher([x], rate, original=(before, rate), **options).blocks())
 
 
 def lufs(x, rate):
     meter = Meter(rate, x.shape[1])
     for block in cut(x.astype(np.float32)):
         meter.add(block)
-    return loudness(meter.powers()[0])
+    return loudness(meter.powers().weighted)
 
 
 def level(x):
@@ -112,13 +115,12 @@ def test_loudness_is_met_by_other_meters_under_the_ceiling(rate, channels, tmp_p
         assert (integrated, peak < -1) == (pytest.approx(-16, abs=0.5), True)
 
 
-def test_the_result_depends_on_neither_level_nor_blocks_nor_where_it_is_stored(tmp_path):
+def test_the_result_depends_on_neither_level_nor_blocks_nor_where_it_is_stored_and_can_be_read_again():
     x, options = conversation()[0], {"even": True, "loudness": -14}
     expected = finish(x, **options)
-    assert np.array_equal(
-        joined(finished(cut(x), RATE, original=(cut(x, 1), RATE), scratch=tmp_path, **options)), expected
-    )
-    assert not list(tmp_path.iterdir())
+    with tempfile.TemporaryFile() as file:
+        finisher = Finisher(iter(cut(x)), RATE, original=(iter(cut(x, 1)), RATE), scratch=lambda: file, **options)
+        assert all(np.array_equal(joined(finisher.blocks()), expected) for _ in range(2))
     for scale in (1e-4, 32768):
         assert error_db(finish(x * np.float32(scale), **options), expected) < -60
 
@@ -173,17 +175,17 @@ def test_separate_tracks_are_evened_apart_and_a_stereo_image_holds_still():
         assert level(out[:, 0]) - level(out[:, 1]) == pytest.approx(apart, abs=1.5)
 
 
-def test_memory_is_flat(tmp_path):
+def test_memory_is_flat():
     def read():
         return (conversation_once for _ in range(20))
 
     conversation_once = conversation()[0]
     finish(conversation_once, even=True, loudness=-16)
     tracemalloc.start()
-    for _ in finished(
-        declipped(read(), RATE), RATE, original=(read(), RATE), even=True, loudness=-16, scratch=tmp_path
-    ):
-        pass
+    with tempfile.TemporaryFile() as file:
+        options = {"original": (read(), RATE), "even": True, "loudness": -16, "scratch": lambda: file}
+        for _ in Finisher(declipped(read(), RATE), RATE, **options).blocks():
+            pass
     most = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert most < 5 * conversation_once.nbytes
@@ -278,7 +280,10 @@ def test_room_for_a_codec_lowers_the_peaks_and_keeps_the_loudness():
     assert (peak_db(out), lufs(out, RATE)) == pytest.approx((-3, -16), abs=0.15)
 
 
-def test_a_low_bit_rate_is_made_up_for(tmp_path):
+def test_a_low_bit_rate_is_made_up_for_without_cleaning_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(track, "Cleaner", cleaners := Mock(wraps=track.Cleaner))
+    monkeypatch.setattr(cleaning, "write_like", writes := Mock(wraps=cleaning.write_like))
     source = write(tmp_path / "a.wav", np.tile(speech(0, 48000), 2), 48000)
     out, rate = read_whole(voxsift.enhance_file(source, tmp_path / "a.opus", loudness=-16, bitrate=16))
     assert (lufs(out, rate), peak_db(out) < -1) == (pytest.approx(-16, abs=0.35), True)
+    assert (cleaners.call_count, writes.call_count > 1, names(tmp_path)) == (1, True, ["a.opus", "a.wav"])

@@ -11,8 +11,8 @@ from voxsift.audio.files import blaming, open_recording
 from voxsift.audio.recording import Track
 from voxsift.errors import VoxsiftError
 from voxsift.jobs.batch import Outcome
-from voxsift.jobs.cleaning import Listener
 from voxsift.jobs.plan import Task
+from voxsift.jobs.track import Listener
 
 Follow = Callable[[Iterable[Outcome]], Iterable[Outcome]]
 

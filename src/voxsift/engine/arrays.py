@@ -13,7 +13,7 @@ from voxsift.engine.options import Keywords, Options, resolve
 from voxsift.engine.samples import as_array, columns, from_float, to_float
 from voxsift.errors import VoxsiftError
 from voxsift.finishing.declip import declipped
-from voxsift.finishing.levels import finished
+from voxsift.finishing.levels import Finisher
 
 
 def enhance(samples: ArrayLike, rate: int, *, axis: int = 0, **options: Unpack[Keywords]) -> np.ndarray:
@@ -87,16 +87,12 @@ def _clean(
     def read() -> Iterator[np.ndarray]:
         return map(to_float, cleaner.pieces(signal))
 
-    def cleaned() -> Iterator[np.ndarray]:
-        yield from map(cleaner.process, declipped(read(), rate) if options.declip else read())
-        yield cleaner.finish()
-
+    cleaned = cleaner.all_of(declipped(read(), rate) if options.declip else read())
+    fit = options.declip and bounded
+    finisher = Finisher(cleaned, rate, original=(read(), rate), even=options.even, loudness=options.loudness, fit=fit)
     out = np.empty((len(signal), cleaner.channels_out), signal.dtype, "F" if turned else "C")
     done = clipped = 0
-    fit = options.declip and bounded
-    for block in finished(
-        cleaned(), rate, original=(read(), rate), even=options.even, loudness=options.loudness, fit=fit
-    ):
+    for block in finisher.blocks():
         out[done : done + len(block)] = from_float(block, out.dtype)
         done += len(block)
         clipped += int(np.count_nonzero(np.abs(block) > 1)) if bounded else 0

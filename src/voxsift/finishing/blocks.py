@@ -1,10 +1,12 @@
-"""Cutting a signal at fixed places, so that no result depends on the blocks in which it arrived."""
+"""Signals as blocks: cut at fixed places, so that no result depends on how they arrived, or stored."""
 
 from collections.abc import Iterable, Iterator
+from typing import BinaryIO
 
 import numpy as np
 
 _LARGEST = 1e12
+_READ_SIZE = 1 << 14
 
 
 class Cutter:
@@ -44,6 +46,21 @@ def stretches(blocks: Iterable[np.ndarray], size: int, margin: int = 0) -> Itera
     for block in blocks:
         yield from cutter.add(block)
     yield from cutter.finish()
+
+
+class Spool:
+    """Stores the finite samples of `blocks` in `file`. Each iteration reads them again; two must not overlap."""
+
+    def __init__(self, blocks: Iterable[np.ndarray], file: BinaryIO) -> None:
+        self._file, self.channels, self.peak = file, 0, 0.0
+        for block in filter(len, map(finite, blocks)):
+            file.write(np.ascontiguousarray(block, np.float32).data)
+            self.channels, self.peak = block.shape[1], max(self.peak, float(np.abs(block).max()))
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        self._file.seek(0)
+        while data := self._file.read(4 * self.channels * _READ_SIZE):
+            yield np.frombuffer(data, np.float32).reshape(-1, self.channels)
 
 
 def finite(samples: np.ndarray) -> np.ndarray:

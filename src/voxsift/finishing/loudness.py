@@ -1,6 +1,7 @@
 """Loudness as ITU-R BS.1770 defines it: K-weighted power, gated."""
 
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -39,6 +40,13 @@ def k_weighting(rate: int) -> np.ndarray:
     return np.array(rows)
 
 
+class Powers(NamedTuple):
+    """Each is (steps, channels)."""
+
+    weighted: np.ndarray
+    plain: np.ndarray
+
+
 class Meter:
     """Takes finite float32 (samples, channels), and keeps each channel's power in steps of 50 ms."""
 
@@ -55,9 +63,9 @@ class Meter:
         self._powers += (energies * (STEPS_PER_SECOND / self._rate)).astype(np.float32).tobytes()
         self._heard += len(block)
 
-    def powers(self) -> np.ndarray:
-        """(2, steps, channels): K-weighted, then plain. A last, partial step is left out. The signal has ended."""
-        return np.frombuffer(self._powers, np.float32).reshape(-1, 2, len(self._state)).swapaxes(0, 1)
+    def powers(self) -> Powers:
+        """A last, partial step is left out. The signal has ended."""
+        return Powers(*np.frombuffer(self._powers, np.float32).reshape(-1, 2, len(self._state)).swapaxes(0, 1))
 
 
 def loudness(powers: np.ndarray, silence: float = SILENCE_LUFS) -> float | None:

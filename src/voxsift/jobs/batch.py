@@ -21,11 +21,11 @@ from voxsift.audio.files import blaming
 from voxsift.engine.arrays import enhance
 from voxsift.engine.assess import Assessment, assess_blocks
 from voxsift.errors import VoxsiftError
-from voxsift.jobs.cleaning import Listener
-from voxsift.jobs.file import Draft, write_draft
-from voxsift.jobs.outputs import Output
+from voxsift.jobs.file import write_draft
+from voxsift.jobs.outputs import Draft, Output
 from voxsift.jobs.plan import Plan, Task
 from voxsift.jobs.recipe import Recipe
+from voxsift.jobs.track import Listener
 from voxsift.jobs.workers import spread
 
 DONE_ALREADY, CLEAN, LOOKALIKE = "done already", "clean", "named like an output"
@@ -147,13 +147,14 @@ def _settled(output: Output, future: Future) -> Outcome:
     outcome = Outcome(task.source, task.target, "failed")
     try:
         with blaming(task.source):
-            (draft, fingerprints, facts), notes, outcome.seconds = future.result()
+            draft, notes, outcome.seconds = future.result()
+            facts = draft.facts
             outcome.audio_seconds, outcome.losses = facts.audio_seconds, facts.losses
             outcome.assessment = facts.assessment
             if facts.copied and output.in_place:
-                draft.unlink()
+                draft.path.unlink()
                 return replace(outcome, status="skipped", reason=CLEAN)
-            if not output.commit(draft, fingerprints, facts):
+            if not output.commit(draft):
                 return Outcome(task.source, task.target, "skipped", DONE_ALREADY)
         outcome.status, outcome.warnings = "copied" if facts.copied else "done", facts.losses + notes
     except CancelledError:

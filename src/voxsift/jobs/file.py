@@ -5,25 +5,19 @@ import shutil
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, Unpack
+from typing import Unpack
 
 from voxsift.atomic import atomic_path, draft_of, real, sweep, working_in
 from voxsift.audio.files import blaming
 from voxsift.engine.options import Keywords, resolve
 from voxsift.engine.profiles import listed
-from voxsift.jobs.cleaning import Facts, Listener, clean_into, removed_into
-from voxsift.jobs.outputs import Output
+from voxsift.jobs.cleaning import Facts, clean_into, removed_into
+from voxsift.jobs.outputs import Draft, Output
 from voxsift.jobs.plan import Task, check_outputs, default_output
 from voxsift.jobs.recipe import Recipe
+from voxsift.jobs.track import Listener
 from voxsift.jobs.workers import cores
 from voxsift.store.fingerprint import fingerprint
-
-
-class Draft(NamedTuple):
-    path: Path
-    fingerprints: list[str]
-    """Of the input and of the draft, if they are to be recorded."""
-    facts: Facts
 
 
 def enhance_file(
@@ -70,7 +64,7 @@ def enhance_file(
             output.prepare()
             with working_in(output.path.parent):
                 draft = write_draft(task, recipe, recorded=bool(output.ledger), overwrite=overwrite, threads=cores())
-                if output.commit(draft.path, draft.fingerprints, draft.facts):
+                if output.commit(draft):
                     notes = draft.facts.losses
     for note in notes:
         warnings.warn(note, stacklevel=2)
@@ -100,4 +94,4 @@ def write_draft(
             facts = clean_into(
                 source, draft, task.target.suffix, recipe, threads=threads, assess=assess, listener=listener
             )
-        return Draft(draft, [fingerprint(source), fingerprint(draft)] if recorded else [], facts)
+        return Draft(draft, facts, fingerprint(source), fingerprint(draft)) if recorded else Draft(draft, facts)

@@ -4,10 +4,11 @@ import os
 from contextlib import suppress
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import voxsift
 from voxsift.access import make_folder
-from voxsift.atomic import commit, real, stamp
+from voxsift.atomic import Stamp, commit, real, stamp
 from voxsift.errors import VoxsiftError
 from voxsift.jobs.cleaning import Facts
 from voxsift.jobs.ledger import COPY, IN_PLACE_LEDGER, Entry, cleanings, ledger_at
@@ -19,6 +20,19 @@ _release = cache(lambda: voxsift.__version__)
 _digests = lru_cache(maxsize=1)(Recipe.digests)
 
 
+class Draft(NamedTuple):
+    path: Path
+    facts: Facts
+    source_fingerprint: str = ""
+    fingerprint: str = ""
+    """Both are taken only if they are to be recorded."""
+
+
+class _Stamps(NamedTuple):
+    source: Stamp | None
+    target: Stamp | None
+
+
 class Output:
     """Watches one task's files from when it is screened until its draft is committed."""
 
@@ -26,7 +40,7 @@ class Output:
         self.task, self.path, self.in_place = task, real(task.target), replaces_input(task)
         self.ledger = task.ledger or (self.path.with_name(IN_PLACE_LEDGER) if self.in_place else None)
         self._recipe, self._overwrite = recipe, overwrite
-        self._stamps: tuple = ()
+        self._stamps = _Stamps(None, None)
         self._done = False
 
     @cached_property
@@ -38,7 +52,7 @@ class Output:
         if (stamps := self._look()) != self._stamps:
             if self.task.ledger and not self.in_place and not self.path.is_relative_to(real(self.task.target.parent)):
                 raise VoxsiftError(f"left alone, because {self.task.target} is a link that leads out of its folder")
-            self._done = bool(stamps[0]) and self.path.is_file() and self._screen()
+            self._done = bool(stamps.source) and self.path.is_file() and self._screen()
             self._stamps = stamps
         return self._done
 
@@ -50,31 +64,31 @@ class Output:
                 make_folder(self.task.target.parent, self.task.source.parent, levels)
         self.path.parent.mkdir(parents=True, exist_ok=True)
 
-    def commit(self, draft: Path, fingerprints: list[str], facts: Facts) -> bool:
+    def commit(self, draft: Draft) -> bool:
         """Name `draft`, or remove it. Returns False if another run has done the same work meanwhile."""
-        source, target = before = self._stamps
+        before, facts = self._stamps, draft.facts
         try:
             if self.in_place and facts.losses:
                 raise VoxsiftError(f"not replaced, because {'; '.join(facts.losses)}")
             if self.in_place and facts.erased and not (self._overwrite or self.task.removed):
                 raise VoxsiftError(f"not replaced, because {'; '.join(facts.erased)}; or, to let it go, --overwrite")
-            if stamp(self.task.source) != source:
+            if stamp(self.task.source) != before.source:
                 raise VoxsiftError("it changed during the run, so the result was thrown away")
             if self.ledger:
-                entry = Entry(fingerprints[0], self._settings[0], fingerprints[1], _release())
+                entry = Entry(draft.source_fingerprint, self._settings[0], draft.fingerprint, _release())
                 ledger_at(self.ledger).record(entry, durably=self.in_place)
-            commit(draft, self.path, target)
+            commit(draft.path, self.path, before.target)
         except (VoxsiftError, OSError):
             with suppress(VoxsiftError, OSError):
                 if self._look() != before and self.is_done():
                     return False
             raise
         finally:
-            draft.unlink(missing_ok=True)
+            draft.path.unlink(missing_ok=True)
         return True
 
-    def _look(self) -> tuple:
-        return stamp(self.task.source), stamp(self.path)
+    def _look(self) -> _Stamps:
+        return _Stamps(stamp(self.task.source), stamp(self.path))
 
     def _screen(self) -> bool:
         task, status = self.task, self.path.stat()
