@@ -45,7 +45,9 @@ def test_learn_inspect_and_use_a_profile(cli, tmp_path, method):
         "n.profile\n",
         "voxsift: examples/silent.wav is silent and was skipped\n",
     )
+    (tmp_path / "n.profile").chmod(0o600)
     status, out, _ = cli("inspect", "n.profile", "--plot", "n.png")
+    assert (tmp_path / "n.png").stat().st_mode & 0o777 == 0o600
     assert (status, method in out, (tmp_path / "n.png").read_bytes()[1:4]) == (0, True, b"PNG")
     assert cli("enhance", "a.wav", "--noise", "n.profile") == (0, "a.clean.wav\n", "")
     assert (

@@ -284,6 +284,8 @@ def test_a_low_bit_rate_is_made_up_for_without_cleaning_again(tmp_path, monkeypa
     monkeypatch.setattr(track, "Cleaner", cleaners := Mock(wraps=track.Cleaner))
     monkeypatch.setattr(cleaning, "write_like", writes := Mock(wraps=cleaning.write_like))
     source = write(tmp_path / "a.wav", np.tile(speech(0, 48000), 2), 48000)
-    out, rate = read_whole(voxsift.enhance_file(source, tmp_path / "a.opus", loudness=-16, bitrate=16))
+    out, rate = read_whole(
+        voxsift.enhance_file(source, tmp_path / "a.opus", max_reduction_db=0, loudness=-16, bitrate=16)
+    )
     assert (lufs(out, rate), peak_db(out) < -1) == (pytest.approx(-16, abs=0.35), True)
     assert (cleaners.call_count, writes.call_count > 1, names(tmp_path)) == (1, True, ["a.opus", "a.wav"])

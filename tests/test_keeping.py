@@ -5,6 +5,7 @@ import math
 import re
 import tracemalloc
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pyloudnorm
@@ -14,6 +15,7 @@ import soxr
 
 import voxsift
 from helpers import error_db, example, lag, names, noisy, write
+from media import encode
 from voxsift.jobs.erasure import Erasure
 
 
@@ -98,6 +100,15 @@ def test_a_long_recording_with_one_sentence_left_draws_a_warning_but_is_not_empt
         erasure = Erasure(8000, [0, 1])
         erasure.add(before, before * (np.arange(len(before)) < 8000 * seconds)[:, None])
         assert (erasure.emptied(), "--max-reduction" in " ".join(erasure.warnings())) == (emptied, True)
+
+
+@pytest.mark.parametrize("name", ["b.mka", "b.wav"])
+def test_isolating_nobody_fails_however_many_tracks_are_written(tmp_path, monkeypatch, name):
+    monkeypatch.setattr("voxsift.jobs.track.Cleaner", lambda *_, **__: Mock(all_of=lambda x: map(np.zeros_like, x)))
+    encode(tmp_path / "a.mka", noisy(), 16000, "flac", tracks=2)
+    voice = Path(__file__).parent / "profiles/v1-guided-voice.profile"
+    with pytest.raises(voxsift.VoxsiftError, match="does not seem to speak"):
+        voxsift.enhance_file(tmp_path / "a.mka", tmp_path / name, isolate=True, voice=voice)
 
 
 @pytest.mark.parametrize(("rate", "name"), [(8000, "b.wav"), (44100, "b.flac")])

@@ -110,6 +110,13 @@ def test_a_report_also_holds_the_recordings_that_an_earlier_run_did(cli, tmp_pat
     assert ([row["name"] for row in first["rows"]], again) == (["a.wav"], first)
 
 
+@pytest.mark.parametrize("command", ["assess", "enhance"])
+def test_a_report_is_no_more_readable_than_its_folder(cli, tmp_path, command):
+    write(tmp_path / "set/a.wav", noisy()).parent.chmod(0o700)
+    assert cli(command, "set", "--report", "r.html", "--jobs", 1)[0] == 0
+    assert (tmp_path / "r.html").stat().st_mode & 0o777 == 0o600
+
+
 def test_a_folders_report_is_bounded_and_plays_the_worst_of_each_kind(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(overview, "MOST_PLAYED", 7)
     write(tmp_path / "a.wav", noisy()[:4000])
@@ -117,7 +124,9 @@ def test_a_folders_report_is_bounded_and_plays_the_worst_of_each_kind(cli, tmp_p
     assert list(data_of(tmp_path / "r.html")["rows"][0]["sounds"]) == ["Play"]
     assert cli("assess", "a.wav", "--report", "r.html")[0] == 1
     rows = [row | {"snr_db": i, "verdict": "noisy" if i >= 6000 else "no-speech"} for i in range(20000)]
-    write_overview(tmp_path / "r.html", [row | {"warnings": ["long" * 99]} for row in reversed(rows)])
+    write_overview(
+        tmp_path / "r.html", [row | {"warnings": ["long" * 99]} for row in reversed(rows)], [], overwrite=True
+    )
     data = data_of(tmp_path / "r.html")
     assert [row["values"][1] for row in data["rows"] if row["sounds"]] == [0, 1, 2, 3, 4, 6000, 6001]
     assert (len(data["rows"]), data["total"]) == (5000, 20000)

@@ -5,15 +5,14 @@ import json
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 from cyclopts.types import PositiveInt
 
-from voxsift.cli.shared import announce_compiling, printable, say
+from voxsift.cli.shared import AsJson, announce_compiling, printable, say
 from voxsift.errors import VoxsiftError
 
 _HEADER = "verdict     SNR dB  speech  clipped  band kHz   LUFS  file"
@@ -24,7 +23,7 @@ def assess(
     inputs: list[Path],
     /,
     *,
-    as_json: Annotated[bool, Parameter(name="--json")] = False,
+    as_json: AsJson = False,
     as_csv: Annotated[bool, Parameter(name="--csv")] = False,
     report: Path | None = None,
     overwrite: bool = False,
@@ -41,6 +40,7 @@ def assess(
         jobs: How many cores to use. By default all.
     """
     from voxsift.engine.assess import Assessment
+    from voxsift.jobs.assessing import assess_inputs
     from voxsift.jobs.plan import check_extra
     from voxsift.jobs.workers import cores
 
@@ -48,7 +48,6 @@ def assess(
         raise VoxsiftError("choose one of --json and --csv")
     if report:
         check_extra(report, inputs, overwrite=overwrite)
-    files, failures = _listed(inputs)
     announce_compiling()
     names = ["input", *(field.name for field in fields(Assessment)), "error"]
     table = csv.DictWriter(sys.stdout, names, extrasaction="ignore", lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
@@ -58,7 +57,7 @@ def assess(
         print(_HEADER)
     counts: Counter[str] = Counter()
     rows = []
-    for found in assessed(files, failures, jobs or cores()):
+    for found in assess_inputs(inputs, jobs or cores()):
         row: dict[str, Any] = dict.fromkeys(names) | {"warnings": []} | found
         counts[row["verdict"] or "failed"] += 1
         rows += [row] * bool(report)
@@ -73,57 +72,10 @@ def assess(
     if report:
         from voxsift.evaluation.overview import write_overview
 
-        write_overview(report, rows)
+        write_overview(report, rows, inputs, overwrite=overwrite)
     if counts.total() > 1:
         say(", ".join(f"{count} {verdict}" for verdict, count in counts.most_common()))
     return int(counts["failed"] > 0)
-
-
-def _listed(inputs: Sequence[Path]) -> tuple[list[Path], dict[Path, str]]:
-    """The files to assess, and the causes for what cannot be looked into."""
-    from voxsift.jobs.folders import survey
-
-    files: list[Path] = []
-    failures: dict[Path, str] = {}
-    for given in inputs:
-        if given.is_dir():
-            found = survey(given, ours_too=True)
-            files += found.audio
-            failures |= found.failures or ({} if found.audio else {given: "no audio or video files in this folder"})
-        else:
-            files.append(given)
-    return list(dict.fromkeys(files)), failures
-
-
-def assessed(files: Sequence[Path], failures: dict[Path, str], jobs: int) -> Iterator[dict[str, Any]]:
-    """Each file's fields, in the order of `files`."""
-    import numpy as np
-
-    from voxsift.engine.assess import assess
-    from voxsift.jobs.workers import spread
-
-    yield from ({"input": str(path), "error": f"{path}: {cause}"} for path, cause in failures.items())
-    if (workers := min(jobs, len(files))) > 1:
-        assess(np.ones(4800), 48000)  # compiles once for all workers
-    ready, turn = {}, 0
-    for (place, path), future in spread(_fields, enumerate(files), workers=workers):
-        if error := future.exception():
-            cause = str(error).removeprefix(f"{path}: ") if isinstance(error, VoxsiftError) else repr(error)
-        ready[place] = {"input": str(path)} | ({"error": f"{path}: {cause}"} if error else future.result())
-        while turn in ready:
-            yield ready.pop(turn)
-            turn += 1
-
-
-def _fields(item: tuple[int, Path]) -> dict[str, Any]:
-    from voxsift.audio.files import blaming, open_recording
-    from voxsift.engine.assess import assess_blocks
-
-    with blaming(item[1]):
-        recording = open_recording(item[1])
-        track = recording.tracks[0]
-        found = asdict(assess_blocks(track.blocks(), track.rate, track.channels))
-    return found | {"warnings": list(dict.fromkeys(recording.losses))}
 
 
 def _cell(text: str) -> str:

@@ -14,15 +14,12 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 from cyclopts.types import PositiveInt
 
-from voxsift.cli.assess import assessed
-from voxsift.cli.shared import Cleaning, printable, say
+from voxsift.cli.shared import DEFAULTS, AsJson, Cleaning, printable, say
 from voxsift.errors import VoxsiftError
 
 if TYPE_CHECKING:
     from voxsift.jobs.batch import Outcome
     from voxsift.jobs.plan import Task
-
-_DEFAULTS = Cleaning()
 
 
 def enhance(
@@ -44,8 +41,8 @@ def enhance(
     copy_others: bool = False,
     jobs: PositiveInt | None = None,
     scheduler: str | None = None,
-    as_json: Annotated[bool, Parameter(name="--json")] = False,
-    cleaning: Cleaning = _DEFAULTS,
+    as_json: AsJson = False,
+    cleaning: Cleaning = DEFAULTS,
 ) -> int:
     """Clean audio or video files, or folders of them. talk.m4a becomes talk.clean.m4a.
 
@@ -114,10 +111,12 @@ def enhance(
                     _tell(outcome, as_json, named=single and output != "-", stdin="-" in inputs)
                     counts[outcome.reason or outcome.status] += 1
                     rows += [outcome.row()] if report else []
-        if report and not (page and (counts["failed"] or not rows[0]["verdict"])):
-            rows = rows if page else _completed(rows, job.tasks, 0 if in_place or scheduler else jobs or cores())
-            with atomic_path(report, list(filter(Path.exists, sources)), overwrite=overwrite) as draft:
-                page.write(draft, rows[0]) if page else write_overview(draft, rows)
+        if report and not page:
+            rows = _completed(rows, job.tasks, 0 if in_place or scheduler else jobs or cores())
+            write_overview(report, rows, sources, overwrite=overwrite)
+        elif report and page and not counts["failed"] and rows[0]["verdict"]:
+            with atomic_path(report, sources, overwrite=overwrite) as draft:
+                page.write(draft, rows[0])
     if not single:
         say(_summary(counts, job.passed))
     return int(counts["failed"] > 0)
@@ -138,12 +137,13 @@ def _tell(outcome: "Outcome", as_json: bool, *, named: bool, stdin: bool) -> Non
 
 def _completed(rows: list[dict], tasks: list["Task"], jobs: int) -> list[dict]:
     """The rows of the recordings. With any `jobs`, those that an earlier run did are assessed now."""
+    from voxsift.jobs.assessing import assess_files
     from voxsift.jobs.batch import DONE_ALREADY
 
     others = {str(task.source) for task in tasks if task.copy}
     rows = [row for row in rows if row["error"] or row["input"] not in others]
     earlier = [row for row in rows if jobs and row["reason"] == DONE_ALREADY]
-    for row, found in zip(earlier, assessed([Path(row["input"]) for row in earlier], {}, jobs), strict=True):
+    for row, found in zip(earlier, assess_files([Path(row["input"]) for row in earlier], jobs), strict=True):
         row |= found
     return rows
 

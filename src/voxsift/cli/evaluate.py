@@ -2,14 +2,11 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from voxsift.cli.shared import printable, say
+from voxsift.cli.shared import AsJson, printable, say
 
 
-def evaluate(clean: Path, test: Path, /, *, as_json: Annotated[bool, Parameter(name="--json")] = False) -> int:
+def evaluate(clean: Path, test: Path, /, *, as_json: AsJson = False) -> int:
     """Score processed speech against the clean original: PESQ, STOI, SDR and more.
 
     Args:

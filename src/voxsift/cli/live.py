@@ -3,26 +3,23 @@
 import math
 import sys
 import time
-from typing import Annotated, Literal
+from typing import Annotated
 
 from cyclopts import Parameter
 
-from voxsift.cli.shared import Cleaning, printable, say
+from voxsift.cli.shared import DEFAULTS, Cleaning, printable, say
 from voxsift.errors import VoxsiftError
-
-_DEFAULTS = Cleaning()
+from voxsift.live import SampleFormat
 
 
 def stream(
     *,
     rate: int,
     channels: int = 1,
-    sample_format: Annotated[
-        Literal["u8", "s16le", "s16be", "s24le", "s32le", "f32le", "f64le", "mulaw", "alaw"], Parameter(name="--format")
-    ] = "s16le",
+    sample_format: Annotated[SampleFormat, Parameter(name="--format")] = "s16le",
     align: bool = False,
     skip_backlog: bool = False,
-    cleaning: Cleaning = _DEFAULTS,
+    cleaning: Cleaning = DEFAULTS,
 ) -> None:
     """Clean raw PCM from standard input to standard output, as it arrives.
 
@@ -56,7 +53,7 @@ def live(
     rate: int = 48000,
     channels: int = 1,
     seconds: float = math.inf,
-    cleaning: Cleaning = _DEFAULTS,
+    cleaning: Cleaning = DEFAULTS,
 ) -> None:
     """Clean a microphone into an output device, until Ctrl-C.
 

@@ -71,4 +71,4 @@ def inspect(profile: Path, /, *, plot: Path | None = None, overwrite: bool = Fal
         check_extra(plot, [profile], overwrite=overwrite)
         with needing("plot"):
             from voxsift.evaluation.plots import plot_envelopes
-        plot_envelopes({f"{loaded.kind} ({loaded.method})": (frequencies, envelopes)}, plot)
+        plot_envelopes({f"{loaded.kind} ({loaded.method})": (frequencies, envelopes)}, plot, [profile])

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from voxsift.engine.options import Options
     from voxsift.methods.base import Method
 
+AsJson = Annotated[bool, Parameter(name="--json")]
 MethodName = Annotated[
     str | None, Parameter(help=f"One of {', '.join(METHODS)}. By default the profiles' own, or guided.")
 ]
@@ -31,9 +32,9 @@ class Cleaning:
     """A voice profile, or clean speech to learn one from."""
     noise: Annotated[tuple[Path, ...], Parameter(show_default=False)] = ()
     """A noise profile, or a recording of the noise alone. May be repeated."""
-    max_reduction: float | None = None
+    max_reduction_db: Annotated[float | None, Parameter(name="--max-reduction")] = None
     """Limit the cleaning: mix the input back in, this many dB down."""
-    latency: float | None = None
+    latency_ms: Annotated[float | None, Parameter(name="--latency")] = None
     """The most delay to allow, in ms, from 2 up."""
     preset: Literal["listen", "asr", "podcast"] = "listen"
     """Who the result is for: people, a speech recogniser, or a feed (--dereverb --declip --even --loudness -16)."""
@@ -59,21 +60,11 @@ class Cleaning:
         from voxsift.engine.profiles import method_for
 
         announce_compiling()
-        return resolve(
-            method=configured(method_for(self.method, self.voice, self.noise), self.settings),
-            voice=self.voice,
-            noise=self.noise,
-            max_reduction_db=self.max_reduction,
-            latency_ms=self.latency,
-            preset=self.preset,
-            link_channels=self.link_channels,
-            mono=self.mono,
-            isolate=self.isolate,
-            dereverb=self.dereverb,
-            declip=self.declip,
-            even=self.even,
-            loudness=self.loudness,
-        )
+        keywords = {name: value for name, value in vars(self).items() if name not in ("method", "settings")}
+        return resolve(method=configured(method_for(self.method, self.voice, self.noise), self.settings), **keywords)
+
+
+DEFAULTS = Cleaning()
 
 
 def configured(method: "Method", settings: tuple[str, ...]) -> "Method":

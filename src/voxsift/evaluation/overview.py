@@ -21,9 +21,11 @@ _NUMBERS = "snr_db", "speech_share", "clipped_share", "bandwidth_hz", "loudness_
 Row = Mapping[str, Any]
 
 
-def write_overview(path: Path, rows: Sequence[Row]) -> None:
-    """`rows` have the fields of `assess --json` or `enhance --json`. The worst are those that failed, and then those
-    with the lowest SNR that are not clean."""
+def write_overview(path: Path, rows: Sequence[Row], inputs: Sequence[Path], *, overwrite: bool) -> None:
+    """`rows` have the fields of `assess --json` or `enhance --json`, for the files and folders `inputs`.
+
+    The worst are those that failed, and then those with the lowest SNR that are not clean.
+    """
     rows = sorted(rows, key=lambda row: (not row["error"], row["verdict"] in ("clean", None), row["snr_db"] or 0))
     judged = [row for row in rows if row["verdict"] and not row["error"]]
     wordless = [row for row in judged if row["verdict"] == "no-speech"]
@@ -48,8 +50,8 @@ def write_overview(path: Path, rows: Sequence[Row]) -> None:
             if id(row) in shown
         ],
     }
-    sources = [Path(row["input"]) for row in played if Path(row["input"]).exists()]
-    with atomic_path(path, sources) as draft:
+    sources = [*inputs, *(Path(row["input"]) for row in played)]
+    with atomic_path(path, list(filter(os.path.exists, sources)), overwrite=overwrite) as draft:
         write_page(draft, "overview.html", str(Path(*folder)) if folder else "Recordings", data)
 
 

@@ -58,7 +58,8 @@ def clean_into(
             shutil.copyfile(source, draft)
             return Facts(first.length / first.track.rate, [], first.assessment(), copied=True)
         audit = _write(recording, runs, draft, suffix, recipe)
-    if recipe.options.isolate and recipe.options.voice and all(run.erasure.emptied() for run in runs):
+    emptied = [run.erasure.emptied() for run in runs if run.length]  # the format may hold only the first track
+    if recipe.options.isolate and recipe.options.voice and emptied and all(emptied):
         raise VoxsiftError("the person of the voice profile does not seem to speak, so isolate would leave nothing")
     notes = [
         f"track {i}: " * (len(runs) > 1) + note for i, run in enumerate(runs, 1) for note in run.erasure.warnings()

@@ -11,21 +11,28 @@ from voxsift.errors import VoxsiftError
 from voxsift.jobs.ledger import LEDGER, Ledger, is_output, ledger_at
 
 OURS, TWICE = "made by voxsift", "reached twice"
+NO_AUDIO = "no audio or video files in this folder"
 
 
 @dataclass
-class Survey:
-    """All that is below a folder. Each thing is in one of these."""
+class Omissions:
+    """What a job leaves out."""
 
-    audio: list[Path] = field(default_factory=list)
-    others: list[Path] = field(default_factory=list)
-    """Files with other extensions."""
     lookalikes: list[Path] = field(default_factory=list)
     """Audio that is taken for our output by its name alone, as `a.clean.flac` is beside `a.wav`."""
     passed: Counter[str] = field(default_factory=Counter)
     """How many more files and folders were passed over, by cause."""
     failures: dict[Path, str] = field(default_factory=dict)
     """What could not be looked into, and why."""
+
+
+@dataclass
+class Survey(Omissions):
+    """All that is below a folder. Each thing is in one field."""
+
+    audio: list[Path] = field(default_factory=list)
+    others: list[Path] = field(default_factory=list)
+    """Files with other extensions."""
 
 
 def survey(folder: Path, outputs: Path | None = None, *, ours_too: bool = False, confined: bool = False) -> Survey:

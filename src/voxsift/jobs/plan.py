@@ -3,7 +3,6 @@
 import os
 import tempfile
 import unicodedata
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +12,7 @@ from voxsift.atomic import check_replaceable, real, stamp
 from voxsift.audio.files import writable
 from voxsift.audio.formats import FORMATS, written_suffix
 from voxsift.errors import VoxsiftError
-from voxsift.jobs.folders import OURS, TWICE, survey
+from voxsift.jobs.folders import NO_AUDIO, OURS, TWICE, Omissions, survey
 from voxsift.jobs.ledger import IN_PLACE_LEDGER, LEDGER, is_output, ledger_at
 
 
@@ -29,13 +28,8 @@ class Task(NamedTuple):
 
 
 @dataclass
-class Plan:
-    """The tasks, and what has none, as in a `Survey`."""
-
+class Plan(Omissions):
     tasks: list[Task] = field(default_factory=list)
-    lookalikes: list[Path] = field(default_factory=list)
-    passed: Counter[str] = field(default_factory=Counter)
-    failures: dict[Path, str] = field(default_factory=dict)
 
 
 def default_output(source: Path, suffix: str | None = None) -> Path:
@@ -91,7 +85,7 @@ def _add_folder(
     """Plan to mirror `folder` at `root`."""
     found, itself = survey(folder, outputs, confined=in_place), real(root) == real(folder)
     if not (found.audio or found.failures):
-        raise VoxsiftError(f"{folder}: no audio or video files in this folder")
+        raise VoxsiftError(f"{folder}: {NO_AUDIO}")
     ledger = root / (IN_PLACE_LEDGER if itself else LEDGER)
     tasks = [Task(file, _renamed(root / file.relative_to(folder), suffix), ledger) for file in found.audio]
     beside = {task.target.absolute() for task in tasks if task.target != task.source}

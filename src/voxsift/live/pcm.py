@@ -4,7 +4,7 @@ import io
 import time
 from collections.abc import Callable
 from functools import cache
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, get_args
 
 import numpy as np
 import soundfile
@@ -13,10 +13,11 @@ from voxsift.audio.uncompressed import quantised
 from voxsift.engine.samples import from_float, to_float
 from voxsift.engine.stream import Stream
 from voxsift.errors import VoxsiftError
+from voxsift.live import SampleFormat
 
 _PLAIN = {"u8": "u1", "s16le": "<i2", "s16be": ">i2", "s32le": "<i4", "f32le": "<f4", "f64le": "<f8"}
 _G711 = {"mulaw": "ULAW", "alaw": "ALAW"}
-_FORMATS = (*_PLAIN, "s24le", *_G711)
+_FORMATS = get_args(SampleFormat)
 
 
 class PcmStream:
