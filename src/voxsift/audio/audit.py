@@ -48,6 +48,9 @@ class Request(NamedTuple):
     """Whether they chose one that has no room for pictures or subtitles."""
 
 
+Pairs = list[tuple[Stream, Stream | None]]
+
+
 def differences(source: Path, old: Contents, target: Path, new: Contents, request: Request) -> Iterator[str]:
     pairs = list(_paired(old, new, request))
     for before, after in pairs:
@@ -66,7 +69,13 @@ def differences(source: Path, old: Contents, target: Path, new: Contents, reques
             yield f"{stream.hidden:.1f} s of stream {stream.index} that are stored but not played are left out"
     if old.unread:
         yield f"{old.unread if old.unread > 1 else 'some'} bytes that play in no stream are left out"
+    yield from _descriptions(source, old, target, new, pairs, request)
 
+
+def _descriptions(
+    source: Path, old: Contents, target: Path, new: Contents, pairs: Pairs, request: Request
+) -> Iterator[str]:
+    """What is lost of the tags as FFmpeg reads them, and of the files' own chunks, boxes and blocks."""
     missing: dict[str, dict[str, None]] = defaultdict(dict)
     texts = {text for tags in (new.tags, *(stream.tags for stream in new.streams)) for text in tags.values()}
     texts |= {title for _, title in new.chapters}
@@ -74,14 +83,14 @@ def differences(source: Path, old: Contents, target: Path, new: Contents, reques
     for theirs, ours in [(old.tags, new.tags), *described]:
         missing["tag"] |= dict.fromkeys(_lost_tags(theirs, ours, texts, request.same))
     with layout_of(source) as first, layout_of(target) as second:
-        parts, kept = list(first.parts()), {found[:3] for found in second.parts()}
+        parts, kept = list(first.parts()), {found.identity for found in second.parts() if isinstance(found, Part)}
         alike = request.same and first.container is second.container
     if strays := [found for found in parts if isinstance(found, Stray)]:
         size = sum(end - start for start, end in strays)
         yield f"it is damaged at byte {strays[0].start}" + (f", and up to {size} bytes are left out" if size else "")
     sound, asked = next(s for s in old.streams if s.index == request.signals[0].stream), request.signals[0]
     for part in (found for found in parts if isinstance(found, Part)):
-        if part[:3] in kept:
+        if part.identity in kept:
             if asked.rate != sound.rate and part.kind == "chunk" and part.name in chunked.COUNTING_SAMPLES:
                 yield f"the chunk {part.name!r} still counts samples at {sound.rate} Hz"
         elif part.kind == "chunk" and part.name in chunked.SPEAKERS and asked.channels != sound.channels:
@@ -132,7 +141,7 @@ def _changes(before: Stream, after: Stream, request: Request) -> Iterator[str]:
         yield f"grows from {asked.seconds:.2f} to {after.seconds:.2f} s"
 
 
-def _sync(pairs: list[tuple[Stream, Stream | None]], request: Request) -> Iterator[str]:
+def _sync(pairs: Pairs, request: Request) -> Iterator[str]:
     starts = {signal.stream: signal.start for signal in request.signals}
     shifts = [
         after.start - start

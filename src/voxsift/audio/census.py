@@ -21,16 +21,7 @@ def contents_of(path: Path, *, decoding: bool = False) -> Contents:
     """With `decoding`, the audio is decoded to measure its length, and damage raises."""
     source = Source(path, Findings())
     with source.open() as container:
-        streams = [_described(stream) for stream in container.streams]
-        chapters = [
-            (float(c["start"] * (c["time_base"] or 0)), c["metadata"].get("title", "")) for c in container.chapters()
-        ]
-        contents = Contents([stream for stream in streams if stream.kind != "chapters"], container.metadata, chapters)
-        for stream, found in zip(container.streams, streams, strict=True):
-            if found.kind == "attachment":
-                found.content = hashlib.sha256(stream.data).digest()  # type: ignore[attr-defined]
-        for packet in _covers(container):
-            streams[packet.stream.index].content = hashlib.sha256(packet).digest()
+        streams, contents = _listed(container)
     sizes, ticks, played, total = Counter[int](), Counter[int](), Counter[int](), 0
     for container in source.sections():
         last = None
@@ -41,13 +32,8 @@ def contents_of(path: Path, *, decoding: bool = False) -> Contents:
             if (index := packet.stream.index) >= len(streams) or (found := streams[index]).kind == "cover":
                 continue
             if packet.size:
-                if not found.packets and found.rate and found.codec in ("wavpack", "mp3"):
-                    found.subtype = found.subtype and subtype_of(packet.stream.codec_context, bytes(packet))
-                    found.codec = name_of(packet.stream.codec_context, bytes(packet))
-                if found.kind == "video" and packet.pts is not None and found.packets < 32:
-                    time = float(packet.pts * packet.time_base)
-                    found.start = time if found.start is None else min(time, found.start)
-                found.packets, total, last = found.packets + 1, total + packet.size, packet
+                _count(packet, found)
+                total, last = total + packet.size, packet
                 played[index] += not packet.is_discard
             if found.kind == "audio" and packet.size > _SILENT_PACKET and packet.duration:
                 sizes[index] += packet.size
@@ -70,6 +56,29 @@ def contents_of(path: Path, *, decoding: bool = False) -> Contents:
         if layout.container is MP4 and (spare := mp4.media_size(layout.body) - total) > 2048 + total / 100:
             contents.unread = spare
     return contents
+
+
+def _listed(container: Any) -> tuple[list[Stream], Contents]:
+    """What the header says: of every stream by its index, and of the file."""
+    streams = [_described(stream) for stream in container.streams]
+    for stream in container.streams.attachments:
+        streams[stream.index].content = hashlib.sha256(stream.data).digest()
+    for packet in _covers(container):
+        streams[packet.stream.index].content = hashlib.sha256(packet).digest()
+    marks = container.chapters()
+    chapters = [(float(c["start"] * (c["time_base"] or 0)), c["metadata"].get("title", "")) for c in marks]
+    return streams, Contents([stream for stream in streams if stream.kind != "chapters"], container.metadata, chapters)
+
+
+def _count(packet: Any, found: Stream) -> None:
+    """A stream's first packets also tell what its header does not."""
+    if not found.packets and found.rate and found.codec in ("wavpack", "mp3"):
+        found.subtype = found.subtype and subtype_of(packet.stream.codec_context, bytes(packet))
+        found.codec = name_of(packet.stream.codec_context, bytes(packet))
+    if found.kind == "video" and packet.pts is not None and found.packets < 32:
+        time = float(packet.pts * packet.time_base)
+        found.start = time if found.start is None else min(time, found.start)
+    found.packets += 1
 
 
 def _described(stream: Any) -> Stream:

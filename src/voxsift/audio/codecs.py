@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import av
 
 from voxsift.audio.formats import Format, Target
-from voxsift.audio.recording import BITS, Stream, Track
+from voxsift.audio.recording import BITS, FLOATS, Stream, Track
 from voxsift.errors import VoxsiftError
 
 _ENCODERS = {"mp3": "libmp3lame", "opus": "libopus"}
@@ -74,7 +74,7 @@ def bits_for(track: Track, codec: av.Codec, same: bool) -> int | None:
     bits = BITS.get(track.subtype, 16)
     if codec.name.startswith("pcm_"):
         return _PCM_BITS.get(codec.name[4:6], 24 if bits > 16 else 16)
-    if not codec.lossless or (track.subtype in ("FLOAT", "DOUBLE") and codec.name == "wavpack"):
+    if not codec.lossless or (track.subtype in FLOATS and codec.name == "wavpack"):
         return None
     if bits == 32 and (codec.name == "wavpack" or (same and codec.name == "flac")):  # few programs read such FLAC
         return 32

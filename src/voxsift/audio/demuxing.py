@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
 from av.container import InputContainer
@@ -36,6 +36,13 @@ def kind_of(stream: Any) -> str:
     return "chapters" if stream.type == "data" and stream.discard == av.stream.Discard.all else stream.type
 
 
+class _Joins(NamedTuple):
+    longest_pause: float
+    """Within one recording."""
+    offsets: list[dict[int | None, float]]
+    """For each recording, the seconds that put it after the one before: by a stream's index, or under None for all."""
+
+
 class Source:
     """A file that is read in sections: each link of a chained Ogg file, or else all but any tags at its end."""
 
@@ -57,7 +64,7 @@ class Source:
 
     def packets(self, container: InputContainer, *indices: int) -> Iterator[av.Packet]:
         """Those of the streams at `indices`, or of all. The last of each stream is empty, to flush its decoder."""
-        if container.format.name not in ("mpegts", "mpeg") or len(self._joins[1]) < 2:
+        if container.format.name not in ("mpegts", "mpeg") or len(self._joins.offsets) < 2:
             yield from self._demuxed(container, *indices)
             return
         longest, offsets = self._joins
@@ -104,11 +111,7 @@ class Source:
         return list(itertools.pairwise([0, *links, self.end])) if links or self.tagged else [None]
 
     @cached_property
-    def _joins(self) -> tuple[float, list[dict[int | None, float]]]:
-        """The longest pause within a recording, and for each recording the seconds that put it after the one before.
-
-        The key None has them for all streams, and a stream's index has its own.
-        """
+    def _joins(self) -> _Joins:
         for longest in (_LONGEST_PAUSE_SECONDS, math.inf):  # a pause in one stream alone is no join
             times = self._times(longest)
             if together := all(streams.keys() == times[0].keys() for streams in times):
@@ -118,22 +121,22 @@ class Source:
             times = self._times(longest := _LONGEST_PAUSE_SECONDS)
         offsets, ends = [], dict[int, float]()
         for streams in times:
-            own = {index: ends[index] - span[0] for index, span in streams.items() if index in ends}
+            own = {index: ends[index] - start for index, (start, _) in streams.items() if index in ends}
             offset: dict[int | None, float] = {None: max(own.values(), default=0.0)}
             offset.update(() if together else own.items())
-            ends |= {index: span[1] + offset.get(index, offset[None]) for index, span in streams.items()}
+            ends |= {index: end + offset.get(index, offset[None]) for index, (_, end) in streams.items()}
             offsets.append(offset)
-        return longest, offsets
+        return _Joins(longest, offsets)
 
-    def _times(self, longest: float) -> list[dict[int, list[float]]]:
+    def _times(self, longest: float) -> list[dict[int, tuple[float, float]]]:
         """For each recording, when each of its streams starts and ends."""
-        times: dict[int, dict[int, list[float]]] = defaultdict(dict)
+        times: dict[int, dict[int, tuple[float, float]]] = defaultdict(dict)
         with self.open() as container:
             for packet, recording in _by_recording(self._demuxed(container), longest):
                 if packet.dts is not None and packet.stream.type in ("audio", "video"):
-                    first, scale = packet.dts, float(packet.time_base)
-                    span = times[recording].setdefault(packet.stream.index, [first * scale, 0])
-                    span[1] = (first + (packet.duration or 1)) * scale
+                    index, scale = packet.stream.index, float(packet.time_base)
+                    start, _ = times[recording].get(index, (packet.dts * scale, 0))
+                    times[recording][index] = start, (packet.dts + (packet.duration or 1)) * scale
         return list(times.values())
 
 

@@ -14,7 +14,7 @@ from voxsift.audio import uncompressed
 from voxsift.audio.audit import Audit, Request, Signal, differences
 from voxsift.audio.containers import carry_over
 from voxsift.audio.formats import FORMATS, Format, Target, suffixes_of, written_suffix
-from voxsift.audio.recording import Contents, Recording, Track
+from voxsift.audio.recording import FLOATS, Contents, Recording, Track
 from voxsift.errors import VoxsiftError
 
 _WEBM = "vp8", "vp9", "av1", "opus", "vorbis", "webvtt"
@@ -118,7 +118,7 @@ def coding(like: Recording, track: Track, suffix: str) -> Literal["integer", "fl
     """How `write_like` would store the samples of `track`. Only floats keep those past full scale as they are."""
     row, same = _format(like, suffix.lower())
     if row.soundfile and track.stream is None:
-        return "float" if uncompressed.subtype_for(track, row.soundfile[0]) in ("FLOAT", "DOUBLE") else "integer"
+        return "float" if uncompressed.subtype_for(track, row.soundfile[0]) in FLOATS else "integer"
     from voxsift.audio.codecs import bits_for, encoder_for
 
     codec = encoder_for(track, row, same)

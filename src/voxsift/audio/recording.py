@@ -11,6 +11,7 @@ BLOCK = 1 << 16
 BITS = {"PCM_S8": 8, "PCM_U8": 8, "PCM_24": 24, "PCM_32": 32, "FLOAT": 32, "DOUBLE": 64}
 BITS |= {"ALAC_20": 20, "ALAC_24": 24, "ALAC_32": 32}
 """Of libsndfile's sample types. All others hold 16."""
+FLOATS = "FLOAT", "DOUBLE"
 
 
 @dataclass(frozen=True)

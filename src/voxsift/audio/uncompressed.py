@@ -2,8 +2,9 @@
 
 import io
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -13,13 +14,11 @@ import soundfile
 from voxsift.audio.containers import chunked, layout_of
 from voxsift.audio.containers.boxes import STEP
 from voxsift.audio.formats import Format, suffixes_of
-from voxsift.audio.recording import BITS, BLOCK, Contents, Findings, Recording, Stream, Track
+from voxsift.audio.recording import BITS, BLOCK, FLOATS, Contents, Findings, Recording, Stream, Track
 from voxsift.errors import VoxsiftError
 
 _LARGEST_RIFF = 2**32 - 2**24  # leaves room for tags
-_PLAIN = {
-    name: BITS.get(name, 16) // 8 for name in ("PCM_S8", "PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE")
-}
+_PLAIN = {name: BITS.get(name, 16) // 8 for name in ("PCM_S8", "PCM_U8", "PCM_16", "PCM_24", "PCM_32", *FLOATS)}
 _WIDTHS = _PLAIN | {"ULAW": 1, "ALAW": 1}
 _SYSTEM_ERROR = 2
 
@@ -45,14 +44,8 @@ def probe(path: Path) -> Recording | None:
     except soundfile.LibsndfileError:
         return None
     with sound:
-        rate, channels, subtype, frames, tags = (
-            sound.samplerate,
-            sound.channels,
-            sound.subtype,
-            sound.frames,
-            sound.copy_metadata(),
-        )
-        container, endian = sound.format, sound.endian
+        rate, channels, subtype, frames = sound.samplerate, sound.channels, sound.subtype, sound.frames
+        container, endian, tags = sound.format, sound.endian, sound.copy_metadata()
     width = _WIDTHS.get(subtype, 0) * channels
     if not suffixes_of(container) or subtype.startswith("MPEG") or ((odd or stated < end) and not width):
         return None
@@ -61,7 +54,7 @@ def probe(path: Path) -> Recording | None:
     def blocks() -> Iterator[np.ndarray]:
         with soundfile.SoundFile(native(path)) as file:
             while len(block := file.read(BLOCK // channels, dtype, always_2d=True)):
-                yield findings.narrowed(block)
+                yield block
 
     def bare(first: int, last: int) -> Iterator[np.ndarray]:
         """Reads these frames where they are, whatever the header says."""
@@ -76,17 +69,16 @@ def probe(path: Path) -> Recording | None:
                     raise VoxsiftError("it could not be read to its end")
                 yield block
 
-    if not width or not (odd or stated < end or abs(frames * width - (end - start)) > width + 8):
-        return Recording(
-            path, container, [Track(rate, channels, frames / rate, subtype, blocks)], tags, findings, endian
-        )
-    claimed, frames = (stated - start) // width, (end - start) // width
-    if 0 < claimed < frames and all(map(_is_junk, bare(claimed, frames))):
-        findings.changes[f"{end - stated} bytes after its samples are not sound, and are left out"] = None
-        frames = claimed
-    elif 0 < claimed < frames:
-        findings.notes.append(f"its header states {claimed / rate:.2f} s, but all {frames / rate:.2f} s were read")
-    track = Track(rate, channels, frames / rate, subtype, lambda: map(findings.narrowed, bare(0, frames)))
+    read: Callable[[], Iterator[np.ndarray]] = blocks
+    if width and (odd or stated < end or abs(frames * width - (end - start)) > width + 8):
+        claimed, frames = (stated - start) // width, (end - start) // width
+        if 0 < claimed < frames and all(map(_is_junk, bare(claimed, frames))):
+            findings.changes[f"{end - stated} bytes after its samples are not sound, and are left out"] = None
+            frames = claimed
+        elif 0 < claimed < frames:
+            findings.notes.append(f"its header states {claimed / rate:.2f} s, but all {frames / rate:.2f} s were read")
+        read = partial(bare, 0, frames)
+    track = Track(rate, channels, frames / rate, subtype, lambda: map(findings.narrowed, read()))
     return Recording(path, container, [track], tags, findings, endian)
 
 
@@ -101,7 +93,7 @@ def contents_of(recording: Recording) -> Contents:
     lossless = track.subtype in _PLAIN or track.subtype.startswith("ALAC")
     stream = Stream(0, "audio", "PCM" if track.subtype in _WIDTHS else track.subtype, rate=track.rate)
     stream.channels, stream.seconds, stream.subtype = track.channels, track.seconds or 0, track.subtype * lossless
-    stream.integer = track.subtype not in ("FLOAT", "DOUBLE")
+    stream.integer = track.subtype not in FLOATS
     return Contents([stream], recording.tags)
 
 
@@ -127,7 +119,7 @@ def write(like: Recording, blocks: Iterable[np.ndarray], path: Path, row: Format
         for block in blocks:
             if subtype in ("ULAW", "ALAW"):  # libsndfile wraps the most negative value
                 block = np.maximum(block, -0.9999)
-            write_whole(file, block if subtype in ("FLOAT", "DOUBLE") else quantised(block, bits), path)
+            write_whole(file, block if subtype in FLOATS else quantised(block, bits), path)
 
 
 def subtype_for(track: Track, container: str) -> str:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from voxsift.engine.arrays import along
 from voxsift.engine.cleaner import Cleaner
 from voxsift.engine.options import resolve
-from voxsift.engine.samples import as_array, to_float
+from voxsift.engine.samples import as_array, float_blocks
 from voxsift.finishing.blocks import Cutter, finite
 from voxsift.finishing.declip import ClipFinder
 from voxsift.finishing.loudness import SILENCE_LUFS, Meter, loudness
@@ -69,8 +69,7 @@ class Assessment:
 def assess(samples: ArrayLike, rate: int, *, axis: int = 0) -> Assessment:
     """Judge a recording, with no clean original. `samples`, `rate` and `axis` are as for `enhance`."""
     signal = along(as_array(samples), axis)
-    pieces = (signal[start : start + (1 << 16)] for start in range(0, len(signal), 1 << 16))
-    return assess_blocks(map(to_float, pieces), rate, signal.shape[1])
+    return assess_blocks(float_blocks(signal), rate, signal.shape[1])
 
 
 def assess_blocks(blocks: Iterable[np.ndarray], rate: int, channels: int) -> Assessment:
@@ -110,7 +109,7 @@ class Assessor:
         snr_db, above_rumble = (_snr(energies[:, band:].sum(axis=1), slips) for band in (_DEEP, _VOICE))
         speaks = _speaks(gains, *evidence)
         verdict: Verdict = "clean" if above_rumble >= CLEAN_DB else "hopeless" if snr_db < HOPELESS_DB else "noisy"
-        level = loudness(self._meter.powers()[0])
+        level = loudness(self._meter.powers().weighted)
         return Assessment(
             snr_db=round(snr_db, 2),
             speech_share=round(float(speech.mean()), 3) if speaks else 0.0,

@@ -10,8 +10,9 @@ import numpy as np
 import soxr
 from numpy.typing import ArrayLike
 
-from voxsift.engine.samples import as_array, check_channels, check_rate, columns, to_float
+from voxsift.engine.samples import as_array, check_channels, check_rate, columns, float_blocks
 from voxsift.errors import VoxsiftError
+from voxsift.finishing.blocks import stretches
 from voxsift.methods.base import Method, resolve_method
 from voxsift.store.checks import check
 from voxsift.store.profile import Kind, Profile
@@ -52,7 +53,8 @@ def learn(kind: Kind, examples: Iterable[Example], method: str | Method | None =
     for example in examples:
         rate = chosen.profile_rate(check_rate(example.rate))
         before = seen
-        for channels in _clips(example):
+        for stretch in stretches(example.blocks, CLIP_SECONDS * example.rate):
+            channels = _sounding(stretch, example.rate)
             seconds += max(map(len, channels), default=0) / example.rate
             for clip in channels:
                 slot = seen if seen < MAX_CLIPS else int(random.integers(seen + 1))
@@ -92,24 +94,8 @@ def file_example(path: Path) -> Example:
 def _examples(samples: ArrayLike | Sequence[ArrayLike], rate: int) -> Iterator[Example]:
     several = isinstance(samples, list | tuple) and all(np.ndim(item) for item in samples[:1])
     for number, item in enumerate(samples if several else [samples], 1):  # type: ignore[arg-type]
-        signal, step = columns(as_array(item)), check_rate(rate)
-        blocks = (to_float(signal[start : start + step]) for start in range(0, len(signal), step))
-        yield Example(f"example {number}", step, blocks)
-
-
-def _clips(example: Example) -> Iterator[list[np.ndarray]]:
-    """Each stretch of `CLIP_SECONDS`, as one mono clip per channel that is not silent."""
-    length = CLIP_SECONDS * example.rate
-    held: list[np.ndarray] = []
-    for block in example.blocks:
-        held.append(block)
-        if sum(map(len, held)) >= length:
-            joined = np.concatenate(held)
-            whole = len(joined) // length * length
-            yield from (_sounding(joined[at : at + length], example.rate) for at in range(0, whole, length))
-            held = [joined[whole:]]
-    if held:
-        yield _sounding(np.concatenate(held), example.rate)
+        blocks = float_blocks(columns(as_array(item)))
+        yield Example(f"example {number}", check_rate(rate), blocks)
 
 
 def _sounding(stretch: np.ndarray, rate: int) -> list[np.ndarray]:

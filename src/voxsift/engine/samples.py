@@ -1,5 +1,6 @@
 """The boundary: callers' arrays become float32 (samples, channels), and go back."""
 
+from collections.abc import Iterator
 from functools import cache
 from numbers import Real
 from typing import Any
@@ -11,6 +12,7 @@ from voxsift.errors import VoxsiftError
 MIN_RATE, MAX_RATE, MAX_CHANNELS = 8000, 384000, 64
 _FLOAT32 = np.dtype(np.float32)
 _BUFFERS = bytes, bytearray, memoryview
+_BLOCK = 1 << 16
 
 
 def check_rate(rate: Any) -> int:
@@ -65,6 +67,11 @@ def to_float(samples: np.ndarray) -> np.ndarray:
         converted -= middle
     converted *= step
     return converted
+
+
+def float_blocks(samples: np.ndarray) -> Iterator[np.ndarray]:
+    """`to_float`, a block at a time, so that no copy of the whole is made."""
+    return (to_float(samples[start : start + _BLOCK]) for start in range(0, len(samples), _BLOCK))
 
 
 def from_float(samples: np.ndarray, dtype: np.dtype) -> np.ndarray:

@@ -123,7 +123,7 @@ class _Gauge:
     def figures(self) -> list[float | None]:
         self._take(self._cutter.finish())
         peak = 20 * float(np.log10(self._peak)) if self._peak else None
-        return [loudness(self._meter.powers()[0]), peak, self._clipped / max(self._samples, 1)]
+        return [loudness(self._meter.powers().weighted), peak, self._clipped / max(self._samples, 1)]
 
     def _take(self, stretches: list[np.ndarray]) -> None:
         for stretch in stretches:

@@ -60,11 +60,8 @@ def sdr(clean: np.ndarray, test: np.ndarray, rate: int = 0) -> float:
 
     if not test.any():
         return -_LIMIT_DB
-    return float(
-        bss_sdr(*(x[None] / np.linalg.norm(x) for x in (clean.astype(float), test.astype(float))), clamp_db=_LIMIT_DB)[
-            0
-        ]
-    )
+    clean, test = (x[None] / np.linalg.norm(x) for x in (clean.astype(float), test.astype(float)))
+    return float(bss_sdr(clean, test, clamp_db=_LIMIT_DB)[0])
 
 
 def segmental_snr(clean: np.ndarray, test: np.ndarray, rate: int) -> float:

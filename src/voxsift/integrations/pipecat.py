@@ -53,7 +53,7 @@ class VoxsiftProcessor(FrameProcessor):
         source, now = (getattr(frame, "user_id", None), frame.transport_source), time.monotonic()
         lane, _ = self._lanes.get(source, (None, now))
         if lane is None or lane.form != (frame.sample_rate, frame.num_channels):
-            self._lanes = {key: used for key, used in self._lanes.items() if now - used[1] < _IDLE_SECONDS}
+            self._lanes = {key: (old, at) for key, (old, at) in self._lanes.items() if now - at < _IDLE_SECONDS}
             warm = self._streams.latest.stream.done()
             lane = self._streams.lane(frame.sample_rate, frame.num_channels)
             await lane.ready(warm * 1.0)  # the other users' frames wait meanwhile

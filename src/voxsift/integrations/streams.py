@@ -48,7 +48,7 @@ class Lane:
         self.form = check_rate(rate), check_channels(channels)
         self.channels_out = 1 if shared.mono else channels
         self.stream = _in_thread(lambda: Stream(rate, channels, **shared.options.result()))
-        self._shared, self._warned, self._partial = shared, False, b""
+        self._shared, self._channels, self._warned, self._partial = shared, channels, False, b""
 
     def wait(self) -> None:
         """Wait until the stream is built, but for only a moment if that holds up an event loop."""
@@ -63,8 +63,8 @@ class Lane:
     def process(self, data: bytes | memoryview) -> np.ndarray:
         """(samples, `channels_out`), from interleaved samples, which may be cut anywhere."""
         data = self._partial + data
-        whole = len(data) - len(data) % (2 * self.form[1])
-        block, self._partial = np.frombuffer(data, np.int16, whole // 2).reshape(-1, self.form[1]), data[whole:]
+        whole = len(data) - len(data) % (2 * self._channels)
+        block, self._partial = np.frombuffer(data, np.int16, whole // 2).reshape(-1, self._channels), data[whole:]
         if not self.stream.done():
             if not self._warned:
                 _log.warning("voxsift is loading or compiling its kernels; until it has, sound passes uncleaned")

@@ -34,7 +34,7 @@ _CONTAINERS = [
     Container(rb"FLV", packed.flv_parts),
     Container(rb"\x00\x00\x01\xba", packed.program_parts),
     Container(rb"G.{187}G|....G.{191}G", packed.transport_parts),
-    UNKNOWN := Container(rb"", boxed=False),
+    Container(rb"", boxed=False),
 ]
 
 

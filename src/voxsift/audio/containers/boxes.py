@@ -55,6 +55,10 @@ class Part(NamedTuple):
     text: bytes | None = None
     """What a file of another format would have as a tag. Empty, if the tags that FFmpeg reads answer for it."""
 
+    @property
+    def identity(self) -> tuple[str, str, bytes]:
+        return self.kind, self.name, self.digest
+
 
 class Stray(NamedTuple):
     """Bytes that are no part of the format."""
