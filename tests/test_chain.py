@@ -35,7 +35,7 @@ class Hoarder(Stage):
         return ready
 
     def finish(self):
-        return self.held
+        yield self.held
 
 
 class Difference(Stage):
@@ -53,7 +53,9 @@ def test_a_chain_lines_up_second_inputs_and_adds_up_delays(seed):
     chain = Chain([first, Chain([Hoarder(FEED)]), Difference(FEED, first), Mix(FEED)])
     spectra = random.standard_normal((43, 2, 18), np.float32).view(np.complex64)
     pieces = [chain.process(piece) for piece in np.split(spectra, np.sort(random.integers(43, size=9)))]
-    np.testing.assert_allclose(np.concatenate([*pieces, chain.finish()]), 3 * spectra.mean(1, keepdims=True), atol=1e-5)
+    np.testing.assert_allclose(
+        np.concatenate([*pieces, *chain.finish()]), 3 * spectra.mean(1, keepdims=True), atol=1e-5
+    )
     assert (chain.look_ahead, chain.out.channels) == (8, 1)
 
 

@@ -34,8 +34,9 @@ def test_neither_threads_nor_blocks_change_a_sample(talk, threads, block):
         cleaner = Cleaner(
             RATE, 1, resolve(method=FILES), pool=ThreadPool(executor.map, threads) if threads > 1 else NO_POOL
         )
-        pieces = [cleaner.process(x[start : start + block, None]) for start in range(0, len(x), block)]
-        np.testing.assert_array_equal(np.concatenate([*pieces, cleaner.finish()])[:, 0], expected)
+        pieces = list(cleaner.all_of(x[start : start + block, None] for start in range(0, len(x), block)))
+    np.testing.assert_array_equal(np.concatenate(pieces)[:, 0], expected)
+    assert max(map(len, pieces)) <= max(block, RATE)
 
 
 def test_stretches_join_without_a_seam(talk):

@@ -26,7 +26,7 @@ def through(x, causal, plan=None, pieces=1):
     x = x.reshape(len(x), -1)
     spectra, dry = Analyser(FRAMING, x.shape[1]).process(np.pad(x, ((0, 320), (0, 0))))
     room = Room(Feed(FRAMING, x.shape[1]), causal=causal, plan=plan)
-    out = np.concatenate([*map(room.process, np.array_split(spectra, pieces)), room.finish()])
+    out = np.concatenate([*map(room.process, np.array_split(spectra, pieces)), *room.finish()])
     return Synthesiser(FRAMING, x.shape[1]).process(out, dry, 0.0)[: len(x)]
 
 

@@ -49,33 +49,35 @@ class Cleaner:
         """Take float32 (samples, channels); return as much cleaned signal as is ready, (samples, channels_out)."""
         if len(block) > self.pass_length:
             return np.concatenate([self.process(piece) for piece in self.pieces(block)])
-        out = self._run(block, False)
-        self._owed += len(block) - len(out)
-        return out
-
-    def finish(self) -> np.ndarray:
-        """Return the rest. The signal has ended."""
-        return self._run(np.zeros((self.framing.latency, self.chain.feed.channels), np.float32), True)[: self._owed]
+        self._owed += len(block)
+        return self._synthesised(self._cleaned(block))
 
     def all_of(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        """`process` each of `blocks`, and then `finish`."""
+        """`process` each of `blocks`, which are the rest of the signal, and then yield what is held back."""
         yield from map(self.process, blocks)
-        yield self.finish()
+        yield self._synthesised(self._cleaned(np.zeros((self.framing.latency, self.chain.feed.channels), np.float32)))
+        yield from map(self._synthesised, self.chain.finish())
 
     def pieces(self, samples: np.ndarray) -> Iterator[np.ndarray]:
         """`samples` in the lengths that `process` handles best."""
         return (samples[start : start + self.pass_length] for start in range(0, len(samples), self.pass_length))
 
     def explain(self) -> dict[str, np.ndarray]:
-        """After `finish`: the fields of a `Decomposition` that the method has, each with a last axis of channels."""
+        """After `all_of`: the fields of a `Decomposition` that the method has, each with a last axis of channels."""
         return next(stage for stage in self.chain.stages if isinstance(stage, Witness)).explain(self.floor)
 
-    def _run(self, block: np.ndarray, last: bool) -> np.ndarray:
+    def _cleaned(self, block: np.ndarray) -> np.ndarray:
         spectra, dry = self.analyser.process(block)
         self._dry.push(dry)
-        if (last or len(spectra)) and len(spectra := self.chain.process(spectra, last=last)):
-            return self.synthesiser.process(np.ascontiguousarray(spectra), self._dry.pop(len(spectra)), self.floor)
-        return np.empty((0, self.channels_out), np.float32)
+        return self.chain.process(spectra)
+
+    def _synthesised(self, spectra: np.ndarray) -> np.ndarray:
+        if not len(spectra):
+            return np.empty((0, self.channels_out), np.float32)
+        out = self.synthesiser.process(np.ascontiguousarray(spectra), self._dry.pop(len(spectra)), self.floor)
+        out = out[: self._owed]
+        self._owed -= len(out)
+        return out
 
 
 def gain_floor(max_reduction_db: float) -> float:

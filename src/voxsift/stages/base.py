@@ -1,7 +1,8 @@
 """What a stage is. Spectra are always C-contiguous complex64, (frames, channels, bins)."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from voxsift.frames.framing import Framing
 from voxsift.kernels.boxes import Routine, call
 from voxsift.kernels.jit import inner, kernel
 
+PIECE = 64
+"""The frames that `finish` should yield at once."""
 _SPECTRA = types.complex64[:, :, ::1]
 
 
@@ -62,9 +65,9 @@ class Stage(ABC):
         It leaves its inputs unchanged, and may keep them.
         """
 
-    def finish(self) -> np.ndarray:
-        """Return the frames held back. The signal has ended."""
-        return self.out.silence(0)
+    def finish(self) -> Iterator[np.ndarray]:
+        """Yield the frames held back, in pieces that bound memory. The signal has ended."""
+        return iter(())
 
 
 class CompiledStage(Stage):
@@ -94,15 +97,16 @@ class CompiledStage(Stage):
         early, self._frames = self.look_ahead - self._frames, self._frames + len(out)
         return out[early:] if early > 0 else out
 
-    def finish(self) -> np.ndarray:
-        return self.process(self.feed.silence(self.look_ahead)) if self.look_ahead else super().finish()
+    def finish(self) -> Iterator[np.ndarray]:
+        for left in range(self.look_ahead, 0, -PIECE):
+            yield self.process(self.feed.silence(min(left, PIECE)))
 
 
 class Queue:
     """Frames that wait for a stage that holds some back."""
 
     def __init__(self) -> None:
-        self._pieces: list[np.ndarray] = []
+        self._pieces: deque[np.ndarray] = deque()
 
     def push(self, frames: np.ndarray) -> None:
         if len(frames):
@@ -110,13 +114,14 @@ class Queue:
 
     def pop(self, count: int) -> np.ndarray:
         """The oldest `count` frames, which is at least one."""
-        if len(self._pieces[0]) < count:
-            self._pieces = [np.concatenate(self._pieces)]
-        oldest = self._pieces.pop(0)
-        if len(oldest) == count:
-            return oldest
-        self._pieces.insert(0, oldest[count:])
-        return oldest[:count]
+        taken = []
+        while count > 0:
+            oldest = self._pieces.popleft()
+            if len(oldest) > count:
+                self._pieces.appendleft(oldest[count:])
+            taken.append(oldest[:count])
+            count -= len(oldest)
+        return taken[0] if len(taken) == 1 else np.concatenate(taken)
 
 
 @inner

@@ -1,6 +1,6 @@
 """Stages in a row."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -25,17 +25,19 @@ class Chain(Stage):
         """That of the last stage that has one."""
         return next((p for stage in reversed(self.stages) if (p := stage.speech_probability) is not None), None)
 
-    def process(self, spectra: np.ndarray, reference: np.ndarray | None = None, *, last: bool = False) -> np.ndarray:
-        for stage, second, taps in self._steps:
+    def process(self, spectra: np.ndarray, reference: np.ndarray | None = None) -> np.ndarray:
+        return self._from(0, spectra)
+
+    def finish(self) -> Iterator[np.ndarray]:
+        for done, stage in enumerate(self.stages, 1):
+            for spectra in stage.finish():
+                yield self._from(done, spectra)
+
+    def _from(self, first: int, spectra: np.ndarray) -> np.ndarray:
+        for stage, second, taps in self._steps[first:]:
+            if not len(spectra):
+                return self.out.silence(0)
             for tap in taps:
                 tap.push(spectra)
-            if len(spectra):
-                spectra = stage.process(spectra, second.pop(len(spectra)) if second else None)
-            else:
-                spectra = stage.out.silence(0)
-            if last:
-                spectra = np.concatenate([spectra, stage.finish()])
+            spectra = stage.process(spectra, second.pop(len(spectra)) if second else None)
         return spectra
-
-    def finish(self) -> np.ndarray:
-        return self.process(self.feed.silence(0), last=True)

@@ -47,10 +47,8 @@ class Lane:
         chain = Chain([Hum(feed), *([Room(feed, causal=shape.causal)] if dereverb else [])])
         spectra = Analyser(framing, 1).process(mixture.noisy[:, None])[0]
         spectra[:, :, framing.frequencies > mixture.rate / 2] = 0
-        self._spectra, self._clean = (
-            np.vstack([feed.silence(1), chain.process(spectra, last=True)])[:, 0],
-            mixture.clean,
-        )
+        self._spectra = np.vstack([feed.silence(1), chain.process(spectra), *chain.finish()])[:, 0]
+        self._clean = mixture.clean
         self._observer = start_observer(framing, mixture.dictionaries, mixture.factorise)
         self._clusters, self._fit = start_clusters(), np.empty((3, chunk_seconds(shape) * PERIOD, CELLS), np.float32)
         if not shape.causal:

@@ -5,7 +5,7 @@ once, and the result does not depend on that number.
 """
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +27,7 @@ from voxsift.methods.guided.observer import (
     start_observer,
 )
 from voxsift.methods.guided.weights import LOOK_AHEAD
-from voxsift.stages.base import Feed, Queue
+from voxsift.stages.base import PIECE, Feed, Queue
 
 # In steps of 10 ms
 _STRETCH, _FADE = 2000, 30
@@ -50,38 +50,43 @@ class FileStage(MethodStage):
         super().__init__(feed)
         self._model = dictionaries, weights, backward, factorise
         self._before = _BEFORE_ISOLATING if dictionaries.hints[ISOLATE_HINT, 0] else _BEFORE
-        self._at_once = min(-(-feed.pool.threads // feed.channels), _MOST_AT_ONCE) if feed.pool.threads > 1 else 0
+        meanwhile = min(feed.pool.threads // feed.channels, _MOST_AT_ONCE) if feed.pool.threads > 1 else 0
         self.modelled = min(BINS, feed.framing.bins)
-        self.look_ahead = (1 + self._at_once) * _STRETCH + _AFTER
-        self._waiting, self._heard = Queue(), [np.empty((0, feed.channels, self.modelled), np.complex64)]
-        self._behind = self._ahead = 0  # how many of the steps heard lie before the next stretch, and how many do not
+        self.look_ahead = (1 + meanwhile) * _STRETCH + _AFTER
+        self._waiting, self._ready, self._heard = Queue(), Queue(), Queue()
+        self._context = np.empty((0, feed.channels, self.modelled), np.complex64)  # around the next one's start
+        self._taken = self._started = self._collected = self._given = 0  # steps so far
         self._running: deque[tuple[int, Iterable[_Cleaned]]] = deque()
         self._fading: list[np.ndarray] = []
         self._fits: list[np.ndarray] = []
 
     def process(self, spectra: np.ndarray, reference: np.ndarray | None = None) -> np.ndarray:
         self._waiting.push(spectra)
-        self._heard.append(spectra[:, :, : self.modelled])
-        self._ahead += len(spectra)
-        while self._ahead >= _STRETCH + _AFTER:
+        self._heard.push(spectra[:, :, : self.modelled])
+        self._taken += len(spectra)
+        while self._taken - self._started >= _STRETCH + _AFTER:
             self._start(_STRETCH)
-        return self._collect(len(self._running) - self._at_once)
+        return self._give(self._taken - self.look_ahead - self._given)
 
-    def finish(self) -> np.ndarray:
-        if self._ahead:
-            self._start(self._ahead)
-        return self._collect(len(self._running))
+    def finish(self) -> Iterator[np.ndarray]:
+        if self._taken > self._started:
+            self._start(self._taken - self._started)
+        while left := self._taken - self._given:
+            yield self._give(min(left, PIECE))
 
     def explain(self) -> dict[str, np.ndarray]:
         return explained(np.concatenate(self._fits), self.modelled)
 
     def _start(self, length: int) -> None:
-        heard, first = np.concatenate(self._heard), self._behind
+        """Have the pool clean the next `length` steps."""
+        end, first = min(self._started + length + _AFTER, self._taken), min(self._started, self._before)
+        fresh = end - self._started - (len(self._context) - first)
+        heard = np.concatenate([self._context, self._heard.pop(fresh)]) if fresh else self._context
         wanted = slice(first, min(first + length + _FADE, len(heard)))
 
         def clean(channel: int) -> _Cleaned:
             dictionaries, weights, backward, factorise = self._model
-            spectra = heard[: first + length + _AFTER, channel].copy()
+            spectra = heard[:, channel].copy()
             observer, steps = start_observer(self.feed.framing, dictionaries, factorise), len(spectra) + LOOK_AHEAD
             fits = start_fits(observer, steps * self.feed.detail)
             if spectra.any():  # a copy of another channel arrives as silence
@@ -90,23 +95,31 @@ class FileStage(MethodStage):
             return _Cleaned(spectra[wanted], fits[first : first + length])
 
         self._running.append((length, self.feed.pool.map(clean, range(self.feed.channels))))
-        self._behind, self._ahead = min(first + length, self._before), self._ahead - length
-        self._heard = [heard[first + length - self._behind :]]
+        self._started += length
+        self._context = heard[max(0, first + length - self._before) :].copy()
 
-    def _collect(self, count: int) -> np.ndarray:
-        pieces = []
-        for _ in range(count):
-            length, running = self._running.popleft()
-            cleaned, out = list(running), self._waiting.pop(length).copy()
-            for (spectra, _), fading in zip(cleaned, self._fading, strict=False):
-                spectra[:_FADE] += (fading - spectra[:_FADE]) * np.linspace(1, 0, _FADE, dtype=np.float32)[:, None]
-            for channel, (spectra, _) in enumerate(cleaned):
-                out[:, channel, : self.modelled] = spectra[:length]
-            self._fading = [spectra[length:] for spectra, _ in cleaned]
-            if self.feed.detail:
-                self._fits.append(np.stack([fits for _, fits in cleaned], axis=2))
-            pieces.append(out)
-        return pieces[0] if len(pieces) == 1 else np.concatenate([self.out.silence(0), *pieces])
+    def _collect(self) -> None:
+        """Wait for the oldest stretch, and fade into it from the one before."""
+        length, running = self._running.popleft()
+        cleaned = list(running)
+        for (spectra, _), fading in zip(cleaned, self._fading, strict=False):
+            spectra[:_FADE] += (fading - spectra[:_FADE]) * np.linspace(1, 0, _FADE, dtype=np.float32)[:, None]
+        self._ready.push(np.stack([spectra[:length] for spectra, _ in cleaned], axis=1))
+        self._fading = [spectra[length:].copy() for spectra, _ in cleaned]
+        self._collected += length
+        if self.feed.detail:
+            self._fits.append(np.stack([fits for _, fits in cleaned], axis=2))
+
+    def _give(self, count: int) -> np.ndarray:
+        """The next `count` steps. They leave at the pace that they came, so later stages never get a whole stretch."""
+        if count <= 0:
+            return self.out.silence(0)
+        self._given += count
+        while self._collected < self._given:
+            self._collect()
+        out = self._waiting.pop(count).copy()
+        out[:, :, : self.modelled] = self._ready.pop(count)
+        return out
 
 
 @kernel

@@ -1,6 +1,6 @@
 """The stage of every method that gives each bin of one channel a real gain."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -39,8 +39,8 @@ class Masking(MethodStage):
         self._waiting.push(spectra)
         return self._released(answers)
 
-    def finish(self) -> np.ndarray:
-        return self._released(list(self.feed.pool.map(lambda own: own.finish(), self._filters)))
+    def finish(self) -> Iterator[np.ndarray]:
+        yield self._released(list(self.feed.pool.map(lambda own: own.finish(), self._filters)))
 
     def explain(self) -> dict[str, np.ndarray]:
         fields = zip(Parts._fields, *map(Parts.joined, zip(*self._answers, strict=True)), strict=True)
