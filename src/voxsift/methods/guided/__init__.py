@@ -66,7 +66,7 @@ class Guided(Method):
             raise VoxsiftError("with factorise off, guided cannot use a profile")
         if isolate and voice and "entries" not in voice.arrays:
             raise VoxsiftError("this older voice profile holds too little for isolate; learn it again")
-        name = "guided" if not isolate else "modes" if causal else "files"
+        name = "files" if not causal and (isolate or dereverb) else "modes" if isolate else "guided"
         arrays = load_weights(self.weights or BUNDLED / f"{name}.safetensors")
         shape, stride = Shape.of(arrays), stride_of(framing)
         if causal and not shape.causal:
