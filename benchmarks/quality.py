@@ -52,8 +52,8 @@ def methods(corpus: Path) -> None:
 def ablation(corpus: Path) -> None:
     """What the network and a noise profile add to the factorisation, at 20 ms."""
     stages = {
-        "Our factorisation alone": ({"guide": False, "adapt": False}, None),
-        "Our factorisation alone, noise profile": ({"guide": False, "adapt": False}, OWN),
+        "Our factorisation alone": ({"guide": False}, None),
+        "Our factorisation alone, noise profile": ({"guide": False}, OWN),
         "With the network (the default)": ({}, None),
         "With it and the noise's profile": ({}, OWN),
         "With it and another noise's profile": ({}, ANOTHER),

@@ -18,7 +18,7 @@ from voxsift.methods.guided.files import FileStage
 from voxsift.methods.guided.gains import FOLLOW, B
 from voxsift.methods.guided.live import LiveStage
 from voxsift.methods.guided.network import select_weights
-from voxsift.methods.guided.weights import AHEAD, LOW_DELAY, OUTPUTS, STANDARD, Shape, load_weights
+from voxsift.methods.guided.weights import LOW_DELAY, OUTPUTS, Shape, load_weights
 from voxsift.store.fingerprint import fingerprint
 from voxsift.store.profile import BUNDLED, Kind, Profile
 
@@ -27,16 +27,12 @@ from voxsift.store.profile import BUNDLED, Kind, Profile
 class Guided(Method):
     """Settings of `guided`. Switching a stage off is for study: each default is the best measured."""
 
-    adapt: bool = True
-    """Learn noise entries from the recording as it plays."""
     factorise: bool = True
     """Without the factorisation the network works alone, and profiles cannot be used."""
     guide: bool = True
     """Without the network the gain is the plain Wiener filter of the factorisation."""
     cancel_hum: bool = True
     """Subtract the low harmonics of 50 or 60 Hz, where they are steady."""
-    spare: bool = True
-    """Keep what may be the first word, and what is below 50 Hz and too faint to hear."""
     weights: str = ""
     """The path of weights that you trained, in place of the bundled ones."""
 
@@ -61,15 +57,15 @@ class Guided(Method):
         return frames_for(rate, latency_ms)
 
     def prepare(self, request: Request) -> Starter:
-        framing, causal, voice, noise, dereverb, isolate = request
+        framing, voice, noise, isolate = request.framing, request.voice, request.noise, request.isolate
         if (voice or noise) and not self.factorise:
             raise VoxsiftError("with factorise off, guided cannot use a profile")
         if isolate and voice and "entries" not in voice.arrays:
             raise VoxsiftError("this older voice profile holds too little for isolate; learn it again")
-        name = "files" if not causal and (isolate or dereverb) else "modes" if isolate else "guided"
+        name = "files" if self.guide and not request.causal else "modes" if isolate or request.dereverb else "guided"
         arrays = load_weights(self.weights or BUNDLED / f"{name}.safetensors")
         shape, stride = Shape.of(arrays), stride_of(framing)
-        if causal and not shape.causal:
+        if request.causal and not shape.causal:
             raise VoxsiftError(f"{self.weights}: these weights need the future, so they are for files only")
         if isolate and not (self.guide and shape.features > PLAIN_FEATURES):
             raise VoxsiftError("isolate needs the network, with weights that were trained with --modes")
@@ -77,12 +73,11 @@ class Guided(Method):
             head = arrays["head"] = np.zeros_like(arrays["head"])
             head[:, -1, B::OUTPUTS] = 1 / LOG_SCALE - 1
             head[LOW_DELAY, -1, FOLLOW::OUTPUTS] = -1
-        mode = LOW_DELAY if stride > 1 else STANDARD if causal else AHEAD
         profiles = voice.arrays if voice else None, [profile.arrays for profile in noise]
-        dictionaries = lay_out(framing.rate, arrays, *profiles, dereverb=dereverb, isolate=isolate)
-        model = dictionaries, select_weights(arrays, mode, stride), self.factorise
+        dictionaries = lay_out(framing.rate, arrays, *profiles, dereverb=request.dereverb, isolate=isolate)
+        model = dictionaries, select_weights(arrays, shape.mode(stride), stride), self.factorise
         if shape.causal:
-            return partial(LiveStage, *model, self.adapt, self.spare and self.guide and not isolate, mode == AHEAD)
+            return partial(LiveStage, *model)
         return partial(FileStage, *model, arrays["backward"].astype(bool))
 
     def profile_rate(self, rate: int) -> int:

@@ -33,6 +33,7 @@ class Dictionaries(NamedTuple):
     combs: np.ndarray  # (COMBS, COMB_CELLS), rows average 1
     combs_t: np.ndarray
     noise: np.ndarray  # (entries, CELLS), rows sum to 1; no rows without a noise profile
+    noise_t: np.ndarray
     in_range: np.ndarray  # (COMBS,): from -1 to 1, how usual each pitch is for the voice; 0 without one
     hints: np.ndarray  # (6, CELLS): the network's constant inputs
     noise_exemplars: Exemplars
@@ -96,7 +97,7 @@ def lay_out(
     if voice is not None and isolate:
         own = _unit_sum(heard * np.array([np.interp(CENTRES_HZ / speed, CENTRES_HZ, x) for x in voice["entries"]]))
         hints[VOICE_HINT] = _outline(own)
-    arrays = envelopes, envelopes.T, _COMBS, _COMBS.T, noise, in_range, hints
+    arrays = envelopes, envelopes.T, _COMBS, _COMBS.T, noise, noise.T, in_range, hints
     return Dictionaries._make([*map(aligned, arrays), exemplars(noise), exemplars(own)])
 
 

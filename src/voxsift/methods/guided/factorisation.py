@@ -1,7 +1,7 @@
 """Explaining one frame's magnitudes as speech plus noise.
 
 speech = (envelope activations @ envelopes) * (comb activations @ combs)
-noise  = tracked spectrum + noise activations @ noise entries
+noise  = tracked spectrum + noise activations @ a profile's entries
 """
 
 from typing import NamedTuple
@@ -9,12 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from voxsift.kernels.jit import inner
-from voxsift.kernels.simd import add_product, aligned
+from voxsift.kernels.simd import add_product, zeros
 from voxsift.methods.guided.cells import CELLS
 from voxsift.methods.guided.dictionaries import COMB_CELLS, COMBS, ENVELOPES, Dictionaries
 
-LEARNED = 16
-"""The first noise entries, which come from the recording itself."""
 _SWEEPS = 4
 _ENVELOPE, _COMB, _NOISE = 0, ENVELOPES, ENVELOPES + COMBS
 
@@ -24,17 +22,13 @@ SPEECH, NOISE, EXCITATION, _FILTER, _RATIO, _UPPER, _LOWER = range(7)
 
 class Factors(NamedTuple):
     activations: np.ndarray  # (ENVELOPES + COMBS + entries,)
-    entries: np.ndarray  # (entries, CELLS): the learned ones, zero until there are any, then the profile's
-    entries_t: np.ndarray
     spectra: np.ndarray  # (7, CELLS)
     sums: np.ndarray  # (2, at least COMBS or entries): an update's numerator and denominator
 
 
 def start_factors(dictionaries: Dictionaries) -> Factors:
-    entries = np.vstack([np.zeros((LEARNED, CELLS)), dictionaries.noise])
-    sums = np.zeros((2, max(COMBS, len(entries))))
-    arrays = np.zeros(_NOISE + len(entries)), entries, entries.T, np.zeros((7, CELLS)), sums
-    return Factors(*map(aligned, arrays))
+    entries = len(dictionaries.noise)
+    return Factors(zeros(_NOISE + entries), zeros(7, CELLS), zeros(2, max(COMBS, entries)))
 
 
 @inner
@@ -65,7 +59,7 @@ def factorise(y: np.ndarray, tracked: np.ndarray, d: Dictionaries, f: Factors) -
             noise[c] = tracked[c]
         add_product(a, 0, d.envelopes, envelope, 1)
         add_product(h, 0, d.combs, excitation, 1)
-        add_product(v, 0, f.entries, noise, 1)
+        add_product(v, 0, d.noise, noise, 1)
         for c in range(CELLS):
             speech[c] = envelope[c] * excitation[c]
         if sweep == _SWEEPS:
@@ -91,7 +85,7 @@ def factorise(y: np.ndarray, tracked: np.ndarray, d: Dictionaries, f: Factors) -
         for k in range(COMBS):
             h[k] /= weight
 
-        _project(ratio, f.entries_t, numerator)  # the entries sum to one, so the denominator is one
+        _project(ratio, d.noise_t, numerator)  # the entries sum to one, so the denominator is one
         for k in range(len(v)):
             v[k] *= numerator[k]
 

@@ -20,7 +20,6 @@ import numpy as np
 from voxsift.kernels.jit import inner
 from voxsift.kernels.simd import log, sigmoid, tanh, zeros
 from voxsift.methods.guided.cells import BINS, CELL_OF_BIN, CELLS, FINE
-from voxsift.methods.guided.factorisation import NOISE
 from voxsift.methods.guided.features import LOG_ODDS
 from voxsift.methods.guided.observer import Observer
 from voxsift.methods.guided.weights import OUTPUTS
@@ -29,19 +28,19 @@ A, B, TWIST, BEFORE, AFTER = 0, 1, 2, 3, 5
 FOLLOW, AGEING = BEFORE, BEFORE + 1
 """Rows of the outputs. B and FOLLOW are offsets from one; BEFORE and AFTER are pairs, real then imaginary."""
 
-PAST_REAL, PAST_IMAG, PAST_LOG_ODDS, PAST_Y, PAST_NOISE = range(5)
+PAST_REAL, PAST_IMAG, PAST_LOG_ODDS, PAST_Y = range(4)
 ODDS, GAIN, FRAME_GAIN, _SUM_REAL, _SUM_IMAG = range(5)
 
 
 class Decision(NamedTuple):
-    past: np.ndarray  # (steps, 5, CELLS): what was observed at the latest steps; zeros for silence
+    past: np.ndarray  # (steps, 4, CELLS): what was observed at the latest steps; zeros for silence
     outputs: np.ndarray  # (OUTPUTS, CELLS)
     cells: np.ndarray  # (5, CELLS)
 
 
 def start_decision(steps: int) -> Decision:
     """It remembers `steps`, which must cover the look-ahead and the step before."""
-    return Decision(*(zeros(*shape) for shape in ((steps, 5, CELLS), (OUTPUTS, CELLS), (5, CELLS))))
+    return Decision(*(zeros(*shape) for shape in ((steps, 4, CELLS), (OUTPUTS, CELLS), (5, CELLS))))
 
 
 @inner
@@ -51,7 +50,7 @@ def remember(o: Observer, audible: bool, then: np.ndarray) -> None:
         then[PAST_REAL, c], then[PAST_IMAG, c] = share * o.phases.real[c], share * o.phases.imag[c]
     for c in range(CELLS):
         then[PAST_LOG_ODDS, c] = o.features[LOG_ODDS, c]
-        then[PAST_Y, c], then[PAST_NOISE, c] = share * o.y[c], o.factors.spectra[NOISE, c]
+        then[PAST_Y, c] = share * o.y[c]
 
 
 @inner

@@ -109,9 +109,9 @@ def start_activity(w: Weights, steps: int) -> Activity:
 
 
 @inner
-def encode(features: np.ndarray, w: Weights, a: Activity, step: int) -> np.float32:
+def encode(features: np.ndarray, w: Weights, a: Activity) -> np.float32:
     """Take one step's `features`, (rows, CELLS), into the network's memory. Returns the probability of speech."""
-    skip, trunk, speech = a.skips[step % len(a.skips)], a.trunks[step % len(a.skips)], np.float32(0)
+    skip, trunk, speech = a.skips[0], a.trunks[0], np.float32(0)
     embed(features, w, a, skip, trunk)
     for block in range(len(w.squeeze)):
         speech = follow(trunk, block, w, a)
@@ -162,7 +162,7 @@ def follow(trunk: np.ndarray, block: int, w: Weights, a: Activity) -> np.float32
 
 @inner
 def repeat(a: Activity, step: int) -> None:
-    """Stand in for `encode` at a step of digital silence, which leaves the memory alone."""
+    """Let a step of digital silence look like the one before, to the steps that look ahead to it."""
     for ring in (a.skips, a.trunks):
         for i in range(ring.shape[1]):
             ring[step % len(ring), i] = ring[(step - 1) % len(ring), i]
