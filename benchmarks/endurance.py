@@ -11,7 +11,7 @@ import numpy as np
 import soundfile
 
 import voxsift
-from benchmarks.probe import probe
+from benchmarks.probe import command
 from benchmarks.sets import listing, mix, read, stretch, write_stretch
 from benchmarks.speed import COMMAND, race
 from benchmarks.tables import publish
@@ -43,47 +43,74 @@ def hour(corpus: Path) -> None:
 
 
 def streams(corpus: Path) -> None:
-    """How many 16 kHz streams one core holds, from the time that 200 take when served in turn."""
-    audio, rows = stretch(corpus, 16000, 20), []
-    for block_ms, ms in ((10, 20), (20, 20), (10, 5)):
-        crowd, blocks = ([voxsift.Stream(16000, latency_ms=ms) for _ in range(200)], audio.reshape(-1, 16 * block_ms))
+    """How many streams one core holds, from the time that 200 take when served in turn."""
+    rows = []
+    for rate, block_ms, ms, isolate in (
+        (16000, 10, 20, False),
+        (16000, 20, 20, False),
+        (16000, 10, 5, False),
+        (16000, 20, 20, True),
+        (8000, 20, 20, False),
+        (8000, 20, 20, True),
+    ):
+        crowd = [voxsift.Stream(rate, latency_ms=ms, isolate=isolate) for _ in range(200)]
+        blocks = stretch(corpus, rate, 20).reshape(-1, rate * block_ms // 1000)
 
         def second(crowd=crowd, blocks=blocks, count=1000 // block_ms):
             for t in range(count):
                 for i, stream in enumerate(crowd):
                     stream.process(blocks[t + 4 * i])
 
-        rows.append([block_ms, ms, int(len(crowd) / race(second, rounds=3)[0])])
-    publish("streams", ["Block, ms", "Delay, ms", "Streams per core"], rows)
+        held = int(len(crowd) / race(second, rounds=3)[0])
+        rows.append([f"{rate // 1000} kHz" + ", `isolate`" * isolate, block_ms, ms, held])
+    publish("streams", ["", "Block, ms", "Delay, ms", "Streams per core"], rows)
+
+
+def cores(corpus: Path) -> None:
+    """The command's wall time for one long file at 48 kHz, on one core and on two."""
+    rows = []
+    for label, seconds, channels, flags in (
+        ("20 minutes, mono", 1200, 1, []),
+        ("10 minutes, two tracks, `--preset podcast`", 600, 2, ["--preset=podcast"]),
+    ):
+        with tempfile.TemporaryDirectory() as folder:
+            path = write_stretch(corpus, Path(folder, "a.wav"), 48000, seconds, channels)
+            turns = [[command("enhance", path, f"--jobs={n}", *flags).wall_seconds for n in (1, 2)] for _ in range(2)]
+        one, two = np.min(turns, axis=0)
+        rows.append([label, *(f"{t:.1f} s, {seconds / t:.0f}x real time" for t in (one, two)), f"{one / two:.2f}x"])
+    publish("cores", ["", "One core", "Two cores", "Speed-up"], rows)
 
 
 def long_files(corpus: Path) -> None:
-    """The command's time and memory from a minute to ten hours, at 16 kHz."""
-    rows = []
-    for label, seconds in (("1 minute", 60), ("1 hour", 3600), ("10 hours", 36000)):
+    """The command's peak memory on two cores, from four minutes to ten hours at 16 kHz."""
+    lengths, peaks = {"4 minutes": 240, "1 hour": 3600, "10 hours": 36000}, []
+    for seconds in lengths.values():
         with tempfile.TemporaryDirectory() as folder:
             path = write_stretch(corpus, Path(folder, "a.wav"), 16000, seconds)
-            ((cpu, peak),), ((_, learning),) = (probe(job, "command", "guided", path) for job in ("enhance", "voice"))
-        rows.append([label, f"{cpu:.1f}", f"{peak:.0f}", f"{learning:.0f}"])
-    publish("long-files", ["Length", "CPU time, s", "Peak memory, MB", "Peak memory of `learn voice`, MB"], rows)
+            peaks.append([command("enhance", path, "--jobs=2"), command("learn", "voice", path)])
+    rows = [
+        [label, *(f"{costs[i].peak_megabytes:.0f}" for costs in peaks)]
+        for i, label in enumerate(("`enhance`", "`learn voice`"))
+    ]
+    publish("long-files", ["Peak memory, MB", *lengths], rows)
 
 
 def many_files(corpus: Path) -> None:
-    """2,000 files of 3 s, on one core and on two."""
+    """1,000 files of 3 s, on one core and on two."""
     with tempfile.TemporaryDirectory() as folder:
-        clips = _fill(corpus, Path(folder, "in"), 2000, 3)
-        cleaning = race(lambda: voxsift.enhance(np.concatenate(clips[:20]), 16000), rounds=3)[0] / 20
+        clips = _fill(corpus, Path(folder, "in"), 1000, 3)
+        cleaning = race(lambda: [voxsift.enhance(clip, 16000) for clip in clips[:20]], rounds=3)[0] / 20
 
         def clean(jobs):
             output = tempfile.mkdtemp(dir=folder)
             subprocess.run([*COMMAND, "enhance", "in", "-o", output, "--jobs", str(jobs)], cwd=folder, check=True)
 
-        rows = list(enumerate(race(lambda: clean(1), lambda: clean(2), rounds=3, clock=time.perf_counter), 1))
+        rows = list(enumerate(race(lambda: clean(1), lambda: clean(2), rounds=2, clock=time.perf_counter), 1))
     publish(
         "many-files",
         ["Cores", "Wall time, s", "Speed-up", "Overhead per file, ms"],
         [
-            [jobs, f"{t:.1f}", f"{rows[0][1] / t:.2f}x", f"{1000 * (jobs * t / 2000 - cleaning):.1f}"]
+            [jobs, f"{t:.1f}", f"{rows[0][1] / t:.2f}x", f"{1000 * (jobs * t / 1000 - cleaning):.1f}"]
             for jobs, t in rows
         ],
     )
@@ -94,20 +121,20 @@ def kills(corpus: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         inputs, outputs, whole = (Path(folder, name) for name in ("in", "out", "whole"))
         _fill(corpus, inputs, 40, 20)
-        command = [*COMMAND, "enhance", inputs, "--jobs", "2", "-o"]
-        subprocess.run([*command, whole], check=True)
+        job = [*COMMAND, "enhance", inputs, "--jobs", "2", "-o"]
+        subprocess.run([*job, whole], check=True)
         before, expected, partial, interrupted = _contents(inputs), _contents(whole), 0, 0
         for delay in np.random.default_rng(0).uniform(0, 0.3, 100):
             if len(list(outputs.glob("*.wav"))) > 25:
                 shutil.rmtree(outputs)
-            present, process = set(outputs.glob("*")), subprocess.Popen([*command, outputs])
+            present, process = set(outputs.glob("*")), subprocess.Popen([*job, outputs])
             while process.poll() is None and not set(outputs.glob("*")) - present:
                 time.sleep(0.005)
             time.sleep(delay)
             process.kill()
             interrupted += process.wait() < 0
             partial += sum(fingerprint(path) != expected[path.name] for path in outputs.glob("*.wav"))
-        subprocess.run([*command, outputs], check=True)
+        subprocess.run([*job, outputs], check=True)
         wrong = _contents(outputs).items() ^ expected.items()
         row = interrupted, partial, len(_contents(inputs).items() - before.items()), len(wrong)
     header = (

@@ -4,7 +4,6 @@ import io
 import re
 import subprocess
 import tempfile
-import time
 from collections import Counter
 from functools import partial
 from pathlib import Path
@@ -15,6 +14,7 @@ import soxr
 
 import voxsift
 from benchmarks.sets import clips, listing, load, mix, read, stretch
+from benchmarks.speed import race
 from benchmarks.tables import publish
 from voxsift.audio.files import read_whole
 from voxsift.finishing.declip import declipped
@@ -23,11 +23,8 @@ RATE = 16000
 VERDICTS = "clean", "noisy", "hopeless", "no-speech"
 
 
-def finishing(corpus: Path) -> None:
-    """Evening, loudness and declipping, and what they cost. It needs the ffmpeg program and pyloudnorm."""
-    _evening(corpus)
-    _loudness(corpus)
-    _declipping(corpus)
+def finishing_speed(corpus: Path) -> None:
+    """What declipping, evening, loudness and `assess` cost."""
     x = stretch(corpus, 48000, 30, 2)
     clipped = x.clip(*np.quantile(x, [0.01, 0.99]).astype(np.float32))
     cases = {
@@ -38,13 +35,22 @@ def finishing(corpus: Path) -> None:
         "`loudness`": (x, {"loudness": -16}),
         '`preset="podcast"`': (x, {"preset": "podcast"}),
     }
-    costs = _least([partial(voxsift.enhance, y, 48000, **options) for y, options in cases.values()], 3)
+    costs = race(*(partial(voxsift.enhance, y, 48000, **options) for y, options in cases.values()), rounds=3)
     rows = [[name, f"{1000 * cost / 30:.0f}"] for name, cost in zip(cases, costs, strict=True)]
     publish("finishing-speed", ["Options", "CPU ms per second"], rows)
 
+    rows = []
+    for rate, seconds, channels in ((16000, 3, 1), (16000, 30, 1), (48000, 30, 1), (48000, 15, 2)):
+        x = stretch(corpus, rate, seconds, channels)
+        calls = [partial(call, x, rate) for call in (voxsift.assess, partial(voxsift.enhance, latency_ms=20))]
+        calls.append(partial(_stream, voxsift.Stream(rate, channels), np.split(x, 100 * seconds)))
+        name = f"{seconds} s, {rate // 1000} kHz {('mono', 'stereo')[channels - 1]}"
+        rows.append([name, *(f"{1000 * cost / seconds:.2f}" for cost in race(*calls, rounds=9))])
+    publish("assess-speed", ["", "`assess`", "`enhance(latency_ms=20)`", "`Stream`, 10 ms blocks"], rows)
+
 
 def assessing(corpus: Path) -> None:
-    """How well `assess` finds the SNR and the verdict, and what it costs."""
+    """How well `assess` finds the SNR and the verdict."""
     dev, rows = corpus / "dev", []
     for name in ("dns", "known-noise", "voicebank", "noizeus"):
         pairs = load(corpus, name)
@@ -65,17 +71,9 @@ def assessing(corpus: Path) -> None:
     rows = [[name, *(count[verdict] for verdict in VERDICTS)] for name, count in counts.items()]
     publish("assess-verdicts", ["Clips", *(f"`{verdict}`" for verdict in VERDICTS)], rows)
 
-    rows = []
-    for rate, seconds, channels in ((16000, 3, 1), (16000, 30, 1), (48000, 30, 1), (48000, 15, 2)):
-        x = stretch(corpus, rate, seconds, channels)
-        calls = [partial(call, x, rate) for call in (voxsift.assess, partial(voxsift.enhance, latency_ms=20))]
-        calls.append(partial(_stream, voxsift.Stream(rate, channels), np.split(x, 100 * seconds)))
-        name = f"{seconds} s, {rate // 1000} kHz {('mono', 'stereo')[channels - 1]}"
-        rows.append([name, *(f"{1000 * cost / seconds:.2f}" for cost in _least(calls, 9))])
-    publish("assess-speed", ["", "`assess`", "`enhance(latency_ms=20)`", "`Stream`, 10 ms blocks"], rows)
 
-
-def _evening(corpus):
+def evening(corpus: Path) -> None:
+    """How near `even` brings two talkers, and what it does to pauses."""
     rows = []
     for turn, pause, snr_db in ((5, 1, 10), (5, 0, 10), (2.5, 0.3, 10), (1.25, 0.3, 10), (1.25, 0.1, 10), (5, 1, 0)):
         apart, pauses = [], []
@@ -89,7 +87,8 @@ def _evening(corpus):
     publish("evening", ["Turn, pause, SNR", "Unprocessed", "Cleaned", "With `even`", "Change in pauses"], rows)
 
 
-def _loudness(corpus):
+def loudness(corpus: Path) -> None:
+    """The loudness and peaks of outputs, as others measure them. It needs the ffmpeg program and pyloudnorm."""
     import pyloudnorm
 
     speech = np.concatenate(clips(corpus / "dev/voicebank-48k/noisy"))
@@ -117,7 +116,9 @@ def _loudness(corpus):
     publish("loudness", ["Output", "Error by pyloudnorm, LU", "By FFmpeg, LU", "True peak, dBTP"], rows)
 
 
-def _declipping(corpus):
+def declipping(corpus: Path) -> None:
+    """What `declip` gains, and whether it leaves unclipped sound alone."""
+
     def rebuilt(x, rate):
         return np.concatenate(list(declipped([x[:, None]], rate)))[:, 0]
 
@@ -168,13 +169,3 @@ def _db(x, y):
 def _stream(stream, blocks):
     for block in blocks:
         stream.process(block)
-
-
-def _least(calls, turns):
-    """Each call's least CPU time, over turns in which all are made."""
-    times = []
-    for call in calls * turns:
-        began = time.process_time()
-        call()
-        times.append(time.process_time() - began)
-    return np.reshape(times, (turns, -1)).min(axis=0)

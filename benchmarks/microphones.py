@@ -1,4 +1,4 @@
-"""Several microphones, separate tracks and the room stage. docs/quality.md describes the scenes."""
+"""Several microphones and separate tracks. docs/quality.md describes the scenes."""
 
 from functools import partial
 from pathlib import Path
@@ -8,14 +8,15 @@ import soxr
 from scipy import signal
 
 import voxsift
-from benchmarks.sets import clips, load, scene
+from benchmarks.quality import FORMS
+from benchmarks.scoring import cell, mean_scores
+from benchmarks.sets import load, scene
 from benchmarks.speed import race
 from benchmarks.tables import publish
-from voxsift.evaluation.scores import pesq, si_sdr, stoi
+from voxsift.evaluation.scores import si_sdr
 
 RATE = 16000
 ARRAYS = "pair", "quad", "head", "turns"
-FORMS = {"Files": None, "20 ms": 20, "5 ms": 5}
 
 _clean = partial(voxsift.enhance, rate=RATE)
 
@@ -25,11 +26,11 @@ def microphones(scenes: Path) -> None:
     rows, ears = [], []
     for form, latency_ms in FORMS.items():
         clean = partial(_clean, latency_ms=latency_ms)
-        one = [_scores(scene(scenes, name), lambda x, clean=clean: clean(x[:, 0])) for name in ARRAYS]
-        rows.append([f"{form}, first microphone alone", *map(_cell, one)])
+        one = [mean_scores(scene(scenes, name), lambda x, clean=clean: clean(x[:, 0])) for name in ARRAYS]
+        rows.append([f"{form}, first microphone alone", *map(cell, one)])
         for label, mono in {"all microphones": False, "`mono=True`": True}.items():
-            together = [_scores(scene(scenes, name), partial(clean, mono=mono)) for name in ARRAYS]
-            rows.append([f"{form}, {label}", *(_cell(a - b, "+") for a, b in zip(together, one, strict=True))])
+            together = [mean_scores(scene(scenes, name), partial(clean, mono=mono)) for name in ARRAYS]
+            rows.append([f"{form}, {label}", *(cell(a - b, "+") for a, b in zip(together, one, strict=True))])
         errors = [np.abs(_cues(clean(x)) - _cues(speech)) for speech, x in scene(scenes, "head")]
         ears.append([form, *(f"{np.mean(e):.2f}, at worst {max(e):.2f}" for e in np.transpose(errors))])
     publish("microphones", ["", *ARRAYS], rows)
@@ -38,12 +39,12 @@ def microphones(scenes: Path) -> None:
 
 def microphone_peers(scenes: Path) -> None:
     """pyroomacoustics' blind separation, each time by its best output. It takes several minutes."""
-    rows = [["Unprocessed", *(_cell(_scores(scene(scenes, name), lambda x: x)) for name in ARRAYS)]]
+    rows = [["Unprocessed", *(cell(mean_scores(scene(scenes, name), lambda x: x)) for name in ARRAYS)]]
     for label, method in {"AuxIVA": "auxiva", "FastMNMF2": "fastmnmf2"}.items():
         cells = []
         for name in ARRAYS:
             pairs = [(speech[:, 0], _separated(method, x).T) for speech, x in scene(scenes, name)]
-            cells.append(_cell(_scores([(s[:, None], max(y, key=partial(si_sdr, s))) for s, y in pairs], lambda y: y)))
+            cells.append(cell(mean_scores([(s, max(y, key=partial(si_sdr, s))) for s, y in pairs], lambda y: y)))
         rows.append([label, *cells])
     publish("microphone-peers", ["", *ARRAYS], rows)
 
@@ -103,32 +104,6 @@ def tracks(corpus: Path) -> None:
             cells.append(f"{max(map(max, swings)):.1f} dB, {np.mean(np.concatenate(swings) > 4):.1%}")
         rows.append([label, *cells])
     publish("centre", ["", *FORMS], rows)
-
-
-def room(scenes: Path, corpus: Path) -> None:
-    """What `dereverb` gains in rooms, and costs on dry speech."""
-    dns = [(p.clean[:, None], p.noisy) for p in load(corpus, "dns")]
-    dry = clips(corpus / "dev/arctic/test")
-    rows = [
-        ["Unprocessed", _cell(_scores(scene(scenes, "rooms"), lambda x: x)[:2]), _cell(_scores(dns, lambda x: x)), ""]
-    ]
-    for form, latency_ms in FORMS.items():
-        for label, dereverb in {form: False, f"{form}, `dereverb=True`": True}.items():
-            clean = partial(_clean, latency_ms=latency_ms, dereverb=dereverb)
-            kept = [si_sdr(x, clean(x)) for x in dry]
-            rooms = _cell(_scores(scene(scenes, "rooms"), clean)[:2])
-            rows.append([label, rooms, _cell(_scores(dns, clean)), f"{np.mean(kept):.1f}, at worst {min(kept):.1f}"])
-    publish("room", ["", "rooms", "dns", "Clean ARCTIC, SI-SDR"], rows)
-
-
-def _scores(pairs, clean):
-    """The mean PESQ, STOI and SI-SDR of the first channel."""
-    firsts = ((speech[:, 0], clean(x).reshape(len(x), -1)[:, 0]) for speech, x in pairs)
-    return np.mean([[score(speech, y, RATE) for score in (pesq, stoi, si_sdr)] for speech, y in firsts], axis=0)
-
-
-def _cell(scores, sign=""):
-    return " / ".join(f"{score:{sign}.{digits}f}" for score, digits in zip(scores, (2, 3, 1), strict=False))
 
 
 def _cues(ears):

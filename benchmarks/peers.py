@@ -8,6 +8,9 @@ from pathlib import Path
 import numpy as np
 import soxr
 
+PROPER_BUILD = 3.3
+"""How many times as fast as the wheel RNNoise was when built with AVX2 and 8-bit weights, measured separately."""
+
 
 def noisereduce(noisy, rate, noise=None):
     from noisereduce import reduce_noise

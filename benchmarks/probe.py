@@ -1,7 +1,4 @@
-"""One measurement, in a process of its own so that its peak memory is its own (Linux only).
-
-It prints the CPU seconds and the peak megabytes so far, for each file. The command's time includes its start.
-"""
+"""One measurement, in a process of its own so that its peak memory is its own (Linux only)."""
 
 import json
 import re
@@ -9,33 +6,58 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 
-def probe(job, door, method, *paths):
-    """`job` is enhance, voice or noise; `door` is Python, Stream or command."""
-    words = [sys.executable, "-m", "benchmarks.probe", job, door, method, *paths]
-    return json.loads(subprocess.run(words, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1])
+class Cost(NamedTuple):
+    cpu_seconds: float
+    wall_seconds: float
+    peak_megabytes: float
+    compiled: bool
 
 
-def _command(job, method, path):
+def probe(door, path, keywords):
+    """Clean the file at `path` through Python, `Stream` or the command. No time includes compiling."""
+    if door != "The command":
+        return _in_a_process("library", door, path, json.dumps(keywords))
+    flags = [f"--{name}" if value is True else f"--{name}={value}" for name, value in keywords.items()]
+    return command("enhance", path, "--jobs=1", *flags)
+
+
+def command(*words):
+    """The cost of the voxsift command, with its start. Its output goes beside the last of the paths in `words`."""
+    target = next(word for word in words[::-1] if isinstance(word, Path)).with_stem("result")
+    for _ in range(2):
+        cost = _in_a_process("command", *words, "-o", target)
+        target.unlink()
+        if not cost.compiled:
+            break
+    return cost
+
+
+def _in_a_process(*words):
+    began = time.perf_counter()
+    done = subprocess.run([sys.executable, "-m", "benchmarks.probe", *words], check=True, stdout=subprocess.PIPE)
+    cpu_seconds, *rest = json.loads(done.stdout.splitlines()[-1])
+    return Cost(cpu_seconds, time.perf_counter() - began, *rest)
+
+
+def _command(*words):
     from voxsift.cli import main
 
-    words = ["enhance", path, "--jobs", "1"] if job == "enhance" else ["learn", job, path]
-    target = Path(path).with_stem("result")
-    if main([*words, "-o", str(target), "--method", method, "--overwrite"]):
+    if main(list(words)):
         raise SystemExit(1)
-    target.unlink()
     return time.process_time()
 
 
-def _library(job, door, method, path):
+def _library(door, path, keywords):
     import soundfile
 
     import voxsift
 
-    rate, channels = (info := soundfile.info(path)).samplerate, info.channels
-    if door == "Stream":
-        stream, total = voxsift.Stream(rate, channels, method=method), 0.0
+    keywords, rate, channels = json.loads(keywords), (info := soundfile.info(path)).samplerate, info.channels
+    if door == "`Stream`":
+        stream, total = voxsift.Stream(rate, channels, **keywords), 0.0
         for second in soundfile.blocks(path, rate, dtype="float32"):
             began = time.process_time()
             for block in second.reshape(100, -1, channels):
@@ -43,21 +65,17 @@ def _library(job, door, method, path):
             total += time.process_time() - began
         return total
     samples = soundfile.read(path, dtype="float32")[0]
-    work = getattr(voxsift, job if job == "enhance" else f"learn_{job}")
-    work(samples[: 6 * rate], rate, method=method)
+    voxsift.enhance(samples[:rate], rate, **keywords)
     began = time.process_time()
-    work(samples, rate, method=method)
+    voxsift.enhance(samples, rate, **keywords)
     return time.process_time() - began
 
 
-def _peak_megabytes():
-    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
-
-
 if __name__ == "__main__":
-    job, door, method, *paths = sys.argv[1:]
-    results = [
-        (_command(job, method, path) if door == "command" else _library(job, door, method, path), _peak_megabytes())
-        for path in paths
-    ]
-    print(json.dumps(results))
+    from voxsift.kernels.jit import when_compiling
+
+    compiled = []
+    when_compiling(lambda: compiled.append(True))
+    seconds = {"command": _command, "library": _library}[sys.argv[1]](*sys.argv[2:])
+    peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+    print(json.dumps([seconds, peak, bool(compiled)]))

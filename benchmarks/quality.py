@@ -9,38 +9,39 @@ from scipy import signal
 
 import voxsift
 from benchmarks import peers
-from benchmarks.sets import SETS, clips, listing, load, mix, read
+from benchmarks.headline import headline
+from benchmarks.scoring import cell, mean_scores, remembered, scores
+from benchmarks.sets import SETS, clips, listing, load, mix, read, scene
 from benchmarks.tables import interval, publish
-from voxsift.evaluation.scores import pesq, si_sdr, stoi
+from voxsift.evaluation.scores import si_sdr
 from voxsift.methods import METHODS
 
 OWN, ANOTHER = "the noise's own sample", "another noise's sample"
+FORMS = {"Files": None, "20 ms": 20, "5 ms": 5}
 
 
 def quality(corpus: Path) -> None:
-    """guided at each delay, beside the installable peers."""
-    guided = partial(_voxsift, latency_ms=20)
-    systems = {
-        ("Unprocessed", ""): (_unprocessed, None),
-        ("noisereduce", "whole file"): (peers.noisereduce, None),
-        ("noisereduce, stationary, noise sample", "whole file"): (peers.noisereduce, OWN),
-        ("WebRTC", "16"): (peers.webrtc, None),
-        ("RNNoise", "30"): (peers.rnnoise, None),
-        ("**voxsift**", "20"): (guided, None),
-        ("**voxsift**, noise profile", "20"): (guided, OWN),
-        ("**voxsift**, for files", "50"): (_voxsift, None),
-        ("**voxsift**, for files, noise profile", "50"): (_voxsift, OWN),
-        **{("**voxsift**", str(ms)): (partial(_voxsift, latency_ms=ms), None) for ms in (10, 5, 2)},
-    }
-    results = _table("quality", ["", "Delay, ms"], systems, corpus)
-    before, rows = results["Unprocessed", ""], []
-    for label, after in results.items():
-        if "voxsift" in label[0] and "profile" not in label[0]:
-            changes = [after[name][:, 2] - before[name][:, 2] for name in SETS]
-            rows.append(
-                [label[1], *(f"{change.min():+.1f} dB, {np.sum(change < -1)} of {len(change)}" for change in changes)]
-            )
-    publish("worst", ["Delay, ms", *SETS], rows)
+    """The file model, and the live one at each delay, beside the installable peers."""
+    results, rows = _table("quality", ["", "Delay, ms"], _systems(), corpus), []
+    harsh = load(corpus, "noizeus at 0 dB")
+    for label, (system, sample) in _systems().items():
+        if "voxsift" in label[0] and not sample:
+            changes = [results[label][name][:, 2] - results["Unprocessed", ""][name][:, 2] for name in SETS]
+            changes.append(np.array([si_sdr(c, system(x, rate)) - si_sdr(c, x) for c, x, rate, *_ in harsh]))
+            rows.append([label[1], *(f"{each.min():+.1f} dB, {np.sum(each < -1)} of {len(each)}" for each in changes)])
+    publish("worst", ["Delay, ms", *SETS, "noizeus at 0 dB"], rows)
+    headline()
+
+
+def real(corpus: Path) -> None:
+    """DNSMOS P.835 on recordings that have no clean original."""
+    rows = []
+    for label, (system, sample) in _systems((20, 5)).items():
+        if not sample:
+            opinions = [_dnsmos(np.clip(system(x, 16000), -1, 1)) for x in clips(corpus / "dev/real", 16000)]
+            rows.append([*label, "{:.2f} / {:.2f} / {:.2f}".format(*np.mean(opinions, axis=0))])
+    publish("real", ["", "Delay, ms", "real"], rows)
+    headline()
 
 
 def methods(corpus: Path) -> None:
@@ -83,7 +84,7 @@ def voices(corpus: Path) -> None:
             noisy = mix(clean, babble if "Babble" in label else rival, snr_db, 8000 * i)
             voice = next(profile for name, profile in profiles.items() if path.name.startswith(name) == own)
             without, with_it = (
-                _scores(clean, voxsift.enhance(noisy, 16000, voice=v, latency_ms=20), 16000) for v in (None, voice)
+                scores(clean, voxsift.enhance(noisy, 16000, voice=v, latency_ms=20), 16000) for v in (None, voice)
             )
             gains.append(np.subtract(with_it, without))
         rows.append([label, *map(interval, np.transpose(gains), (2, 3, 1))])
@@ -94,8 +95,8 @@ def treble(corpus: Path) -> None:
     """Speech and noise above 8 kHz, and what becomes of clean speech."""
     high = partial(signal.sosfiltfilt, signal.butter(10, 8000, "highpass", fs=48000, output="sos"))
     rows = []
-    for label, options in (("For files", {}), ("20 ms", {"latency_ms": 20}), ("5 ms", {"latency_ms": 5})):
-        kept, quieter = [], []
+    for label, latency_ms in FORMS.items():
+        options, kept, quieter = {"latency_ms": latency_ms}, [], []
         for pair in load(corpus, "voicebank-48k"):
             clean, noisy, cleaned = (
                 high(x)[: len(x) // 480 * 480].reshape(-1, 480)
@@ -135,6 +136,34 @@ def treble(corpus: Path) -> None:
     )
 
 
+def room(scenes: Path, corpus: Path) -> None:
+    """What `dereverb` gains in rooms, and costs on dry speech."""
+    rooms, dns = scene(scenes, "rooms"), [pair[:2] for pair in load(corpus, "dns")]
+    rows = [["Unprocessed", cell(mean_scores(rooms, lambda x: x)[:2]), "", "", ""]]
+    for form, latency_ms in FORMS.items():
+        plain, dry = (partial(_voxsift, rate=16000, latency_ms=latency_ms, dereverb=on) for on in (False, True))
+        kept = [_above_rumble(x, dry(x)) for x in clips(corpus / "dev/arctic/test")]
+        cells = [cell(mean_scores(rooms, clean)[:2]) for clean in (plain, dry)]
+        cost = cell(mean_scores(dns, dry) - mean_scores(dns, plain), "+")
+        rows.append([form, *cells, cost, f"{np.mean(kept):.1f} ({min(kept):.1f})"])
+    publish("room", ["", "rooms", "With `dereverb`", "Change on dns", "Clean speech: SI-SDR, dB (worst)"], rows)
+
+
+def _systems(delays=(20, 10, 5, 2)):
+    """Each one's function and noise sample, by its name and delay."""
+    return {
+        ("Unprocessed", ""): (_unprocessed, None),
+        ("noisereduce", "whole file"): (remembered(peers.noisereduce), None),
+        ("noisereduce, stationary, noise sample", "whole file"): (remembered(peers.noisereduce), OWN),
+        ("WebRTC", "16"): (remembered(peers.webrtc), None),
+        ("RNNoise", "30"): (remembered(peers.rnnoise), None),
+        ("**voxsift**, files", "whole file"): (_voxsift, None),
+        ("**voxsift**, files, noise profile", "whole file"): (_voxsift, OWN),
+        ("**voxsift**, live, noise profile", "20"): (partial(_voxsift, latency_ms=20), OWN),
+        **{("**voxsift**, live", str(ms)): (partial(_voxsift, latency_ms=ms), None) for ms in delays},
+    }
+
+
 def _table(name, header, systems, corpus, sets=SETS):
     """Score each (function, noise sample) on each set. Those that take a sample run on known-noise only."""
     with ProcessPoolExecutor() as pool:
@@ -145,29 +174,26 @@ def _table(name, header, systems, corpus, sets=SETS):
             for label, (system, sample) in systems.items()
         }
         results = {label: {s: job.result() for s, job in row.items()} for label, row in jobs.items()}
-    cell = "{:.2f} / {:.3f} / {:.1f}"
-    publish(
-        name,
-        [*header, *sets],
-        [
-            [*label, *(cell.format(*row[s].mean(axis=0)) if s in row else "" for s in sets)]
-            for label, row in results.items()
-        ],
-    )
+    rows = [[*label, *(cell(row[s].mean(axis=0)) if s in row else "" for s in sets)] for label, row in results.items()]
+    publish(name, [*header, *sets], rows)
     return results
 
 
 def _score_set(system, sample, corpus, name):
-    pairs, scores = load(corpus, name), []
+    pairs, found = load(corpus, name), []
     for i, pair in enumerate(pairs):
         source = pairs[(i + len(pairs) // 2) % len(pairs)] if sample == ANOTHER else pair
         extra = {"noise": read(source.noise_sample)[0]} if sample else {}
-        scores.append(_scores(pair.clean, system(pair.noisy, pair.rate, **extra), pair.rate))
-    return np.array(scores)
+        found.append(scores(pair.clean, system(pair.noisy, pair.rate, **extra), pair.rate))
+    return np.array(found)
 
 
-def _scores(clean, test, rate):
-    return [score(clean, test, rate) for score in (pesq, stoi, si_sdr)]
+@remembered
+def _dnsmos(samples):
+    from speechmos import dnsmos
+
+    found = dnsmos.run(samples, 16000)
+    return [found[name] for name in ("sig_mos", "bak_mos", "ovrl_mos")]
 
 
 def _above_rumble(clean, test):

@@ -1,15 +1,13 @@
 """Word error rates of real recognisers on the known-noise set. Needs torch, transformers and jiwer."""
 
-import hashlib
-import json
 import re
-import tempfile
 from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
 import voxsift
+from benchmarks.scoring import remembered
 from benchmarks.sets import load
 from benchmarks.tables import publish
 
@@ -25,6 +23,18 @@ def recognition(corpus: Path) -> None:
     _compare("recognition-clean", corpus, clean, {"Clean": _unchanged, '`preset="asr"`': asr}, (WAV2VEC, TINY, BASE))
 
 
+def transcript(model, samples):
+    """Of sound at 16 kHz, in lower case and without punctuation."""
+    return _normalised(_recognised(model, np.ascontiguousarray(samples)))
+
+
+def word_errors(truth, heard):
+    import jiwer
+
+    found = jiwer.process_words(truth, heard)
+    return found.substitutions + found.deletions + found.insertions
+
+
 def _half(corpus, parity):
     return [pair for pair in load(corpus, "known-noise") if int(pair.name[-1]) % 2 == parity]
 
@@ -35,8 +45,6 @@ def _unchanged(samples, rate):
 
 def _compare(name, corpus, pairs, systems, models):
     """Each cell is the error rate, and a 95% interval of its change from the first row, by resampling sentences."""
-    import jiwer
-
     texts = dict(line.split("\t") for line in (corpus / "dev/arctic/transcripts.tsv").read_text().splitlines())
     truths = [_normalised(texts[pair.name]) for pair in pairs]
     sentence = np.unique([pair.name for pair in pairs], return_inverse=True)[1]
@@ -45,11 +53,7 @@ def _compare(name, corpus, pairs, systems, models):
     for label, system in systems.items():
         signals, row = [system(pair.noisy, pair.rate) for pair in pairs], [label]
         for model in models:
-            found = [
-                jiwer.process_words(truth, _normalised(_transcript(model, x)))
-                for truth, x in zip(truths, signals, strict=True)
-            ]
-            errors = np.bincount(sentence, [f.substitutions + f.deletions + f.insertions for f in found])
+            errors = np.bincount(sentence, list(map(word_errors, truths, (transcript(model, x) for x in signals))))
             change = (errors - first.setdefault(model, errors))[draws].sum(axis=1) / words[draws].sum(axis=1)
             spread = " ({:+.1f} to {:+.1f})".format(*100 * np.quantile(change, [0.025, 0.975])) if rows else ""
             row.append(f"{100 * errors.sum() / words.sum():.1f}{spread}")
@@ -62,25 +66,18 @@ def _normalised(text):
     return " ".join(re.sub(r"[^a-z0-9 ]", "", text.lower().replace("-", " ")).split())
 
 
-def _transcript(model, samples):
-    """Kept on disk by the samples' hash, since recognition is most of the time."""
+@remembered
+def _recognised(model, samples):
     import torch
 
-    kept = Path(
-        tempfile.gettempdir(), "voxsift-transcripts", hashlib.sha256(model.encode() + samples.tobytes()).hexdigest()
-    )
-    if not kept.exists():
-        processor, network = _recogniser(model)
-        inputs = processor(samples, sampling_rate=16000, return_tensors="pt")
-        with torch.inference_mode():
-            if model == WAV2VEC:
-                text = processor.batch_decode(network(**inputs).logits.argmax(-1))[0]
-            else:
-                tokens = network.generate(**inputs, language="en", task="transcribe", max_new_tokens=40, num_beams=1)
-                text = processor.batch_decode(tokens, skip_special_tokens=True)[0]
-        kept.parent.mkdir(exist_ok=True)
-        kept.write_text(json.dumps(text))
-    return json.loads(kept.read_text())
+    processor, network = _recogniser(model)
+    inputs = processor(samples, sampling_rate=16000, return_tensors="pt")
+    with torch.inference_mode():
+        if model == WAV2VEC:
+            return processor.batch_decode(network(**inputs).logits.argmax(-1))[0]
+        most = max(40, len(samples) // 2000)  # tokens, which bounds the errors of a transcript that goes in circles
+        tokens = network.generate(**inputs, language="en", task="transcribe", max_new_tokens=most, num_beams=1)
+        return processor.batch_decode(tokens, skip_special_tokens=True)[0]
 
 
 @cache

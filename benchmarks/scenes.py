@@ -1,74 +1,120 @@
-"""Real recordings, wordless voices and other talkers. docs/quality.md describes the folder of scenes."""
+"""Wordless voices and other talkers. docs/quality.md describes the folder of scenes."""
 
+import tempfile
+import warnings
 from functools import partial
-from itertools import repeat
+from itertools import product
 from pathlib import Path
 
 import numpy as np
+import soxr
 
 import voxsift
-from benchmarks.sets import clips, listing, load, scene
+from benchmarks.recognition import TINY, transcript, word_errors
+from benchmarks.scoring import cell, mean_scores
+from benchmarks.sets import listing, load, mix, scene
 from benchmarks.tables import publish
-from voxsift.evaluation.scores import pesq, si_sdr
+from voxsift.evaluation.scores import si_sdr
 
-MODELS = {"20 ms": {"latency_ms": 20}, "For files": {}}
+MODELS = {"Files": None, "20 ms": 20}
 _KINDS = "vowels", "screams", "laughter", "singing", "whispers"
 _AFTER_SPEECH, _GAP = slice(48000, None), slice(72000, 112000)
+_KEYS_HZ = list(product((697, 770, 852, 941), (1209, 1336, 1477, 1633)))
 
-
-def real(corpus: Path) -> None:
-    """DNSMOS P.835 on recordings that have no clean original."""
-    from speechmos import dnsmos
-
-    rows = []
-    for label, clean in _systems().items():
-        scores = [dnsmos.run(np.clip(clean(x), -1, 1), 16000) for x in clips(corpus / "dev/real", 16000)]
-        rows.append(
-            [label, *(f"{np.mean([s[name] for s in scores]):.2f}" for name in ("sig_mos", "bak_mos", "ovrl_mos"))]
-        )
-    publish("real", ["", "Speech (SIG)", "Background (BAK)", "Overall (OVRL)"], rows)
+_clean = partial(voxsift.enhance, rate=16000)
 
 
 def wordless(scenes: Path) -> None:
-    """How many sounds of the voice lose more than 3 dB."""
+    """How many sounds of the voice, and presses of a telephone's keys, lose more than 3 dB."""
     rows = []
-    for label, clean in list(_systems().items())[1:]:
-        changes = ([_change(clean(x), voice, _AFTER_SPEECH) for voice, x in scene(scenes, kind)] for kind in _KINDS)
+    for label, latency_ms in MODELS.items():
+        clean = partial(_clean, latency_ms=latency_ms)
+        changes = [[_change(clean(x), voice, _AFTER_SPEECH) for voice, x in scene(scenes, kind)] for kind in _KINDS]
+        changes.append(np.concatenate([_presses(*clip, clean) for clip in scene(scenes, "vowels")[:4]]))
         rows.append([label, *(f"{np.sum(np.less(each, -3))} of {len(each)}" for each in changes)])
-    publish("wordless", ["", *_KINDS], rows)
+    publish("wordless", ["", *_KINDS, "Key presses"], rows)
 
 
 def talkers(scenes: Path, corpus: Path) -> None:
-    """What isolate gains against other talkers, and costs without them."""
-    rows = []
-    for label, clean in _systems(isolate=True).items():
-        background, rival = (
-            [
-                (si_sdr(main[:, 0], y := clean(x[:, 0], voice=voice)), max(-60, _change(y, x, _GAP)))
-                for (main, x), voice in zip(scene(scenes, name), enrolments, strict=False)
-            ]
-            for name, enrolments in (("background", repeat(None)), ("rival", listing(scenes / "rival/enrol")))
-        )
-        cells = ("{:.1f}, {:.1f}".format(*np.mean(part, axis=0)) for part in (background, rival[::2], rival[1::2]))
-        rows.append([label, *cells, _dns(corpus, clean)])
-    publish("talkers", ["", "background", "rival, same sex", "rival, other sex", "dns: PESQ / SI-SDR"], rows)
-    heard = []
-    for _, x in scene(scenes, "background"):
-        stream = voxsift.Stream(16000, isolate=True)
-        heard.append([(stream.process(block), stream.speech_probability)[1] for block in x.reshape(-1, 160)])
-    mistaken = np.mean(np.array(heard)[:, _GAP.start // 160 : _GAP.stop // 160] > 0.5)
-    print(f"In the gaps of background, speech_probability is over 0.5 in {mistaken:.1%} of frames")
+    """What isolate gains against other talkers and costs without them, and whether a profile's owner is missed."""
+    dns, owners = [pair[:2] for pair in load(corpus, "dns")], listing(scenes / "rival/enrol")
+    rows = [["Unprocessed", *_against_others(scenes, owners, lambda x, **_: x), "", ""]]
+    for label, latency_ms in MODELS.items():
+        plain, alone = (partial(_clean, latency_ms=latency_ms, isolate=on) for on in (False, True))
+        cost = cell(mean_scores(dns, alone) - mean_scores(dns, plain), "+")
+        lone = [_change(alone(x), plain(x), slice(None)) for _, x in scene(scenes, "rooms")]
+        rows.append([label, *_against_others(scenes, owners, alone), cost, f"{np.mean(lone):+.1f} ({min(lone):+.1f})"])
+    header = "background", "rival, same sex", "rival, other sex", "Change on dns", "Level in rooms, dB (worst)"
+    publish("talkers", ["", *header], rows)
+    _absent(listing(corpus / "dev/speakers"))
 
 
-def _systems(**options):
-    cleaners = {label: partial(voxsift.enhance, rate=16000, **own, **options) for label, own in MODELS.items()}
-    return {"Unprocessed": lambda x, **_: x, **cleaners}
+def isolating(scenes: Path) -> None:
+    """What a voice agent gets of a talker in the background. It needs torch and transformers."""
+    background = [(main[:, 0], x[:, 0]) for main, x in scene(scenes, "background")]
+    truths, rows = [transcript(TINY, main) for main, _ in background], []
+    for label, options in {
+        "Unprocessed": None,
+        "20 ms": {"latency_ms": 20},
+        "20 ms, `isolate`": {"latency_ms": 20, "isolate": True},
+        "Files, `isolate`": {"isolate": True},
+    }.items():
+        heard = [transcript(TINY, _clean(x, **options) if options else x) for _, x in background]
+        errors = sum(map(word_errors, truths, heard)) / len(" ".join(truths).split())
+        gaps = f"{100 * np.mean([_speaking(x, options) for _, x in background]):.1f}" if "ms" in label else ""
+        rows.append([label, f"{100 * errors:.1f}", gaps])
+    publish("isolating", ["", "Word errors, %", "Frames of the gaps taken for speech, %"], rows)
+
+
+def _against_others(scenes, owners, clean):
+    """The mean SI-SDR and change of level in the gap: of background, and of rival's even and odd clips."""
+
+    def measured(clip, voice=None):
+        main, x = (channels[:, 0] for channels in clip)
+        return si_sdr(main, y := clean(x, voice=voice)), max(-60, _change(y, x, _GAP))
+
+    background, rival = map(measured, scene(scenes, "background")), list(map(measured, scene(scenes, "rival"), owners))
+    return ["{:.1f}, {:.1f}".format(*np.mean(list(part), axis=0)) for part in (background, rival[::2], rival[1::2])]
+
+
+def _absent(speakers):
+    """How many files of one talker fail under a voice profile. The first half of `speakers` are women."""
+    voices, half = np.array([folder / "enrol.opus" for folder in speakers]), len(speakers) // 2
+    cases = {
+        "The profile's owner": voices,
+        "Another of the same sex": np.roll(voices.reshape(2, half), 1, axis=1).ravel(),
+        "One of the other sex": np.roll(voices, half),
+    }
+    counts = [sum(map(_fails, speakers, owners)) for owners in cases.values()]
+    publish("absent", ["The only talker", *cases], [["Files that fail", *(f"{n} of {len(voices)}" for n in counts)]])
+
+
+def _fails(speaker, voice):
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        try:
+            voxsift.enhance_file(speaker / "test.flac", Path(folder, "out.wav"), isolate=True, voice=voice)
+        except voxsift.VoxsiftError as error:
+            if "does not seem to speak" not in str(error):
+                raise
+            return True
+    return False
+
+
+def _speaking(x, options):
+    """Whether `speech_probability` is over a half, for each 10 ms of the gap."""
+    stream = voxsift.Stream(16000, **options)
+    heard = [(stream.process(block), stream.speech_probability)[1] for block in x.reshape(-1, 160)]
+    return np.greater(heard[_GAP.start // 160 : _GAP.stop // 160], 0.5)
+
+
+def _presses(voice, noisy, clean):
+    """The change of each key's level, at 8 kHz: they follow the clip's speech, as loud, 80 ms on and 80 ms off."""
+    speech, noise = (soxr.resample(x[:, 0], 16000, 8000) for x in (voice[: _AFTER_SPEECH.start], noisy - voice))
+    tones = speech.std() * np.sin(2 * np.pi * np.multiply.outer(_KEYS_HZ, np.arange(640) / 8000)).sum(axis=1)
+    dialled = np.concatenate([speech, np.pad(tones, ((0, 0), (640, 0))).ravel(), np.zeros(4000)])
+    kept = clean(mix(dialled, noise, 25), rate=8000)[len(speech) : -4000].reshape(len(tones), -1)[:, 640:]
+    return 20 * np.log10(kept.std(axis=1) / tones.std(axis=1) + 1e-9)
 
 
 def _change(after, before, part):
     return 20 * np.log10(after[part].std() / before[part].std() + 1e-9)
-
-
-def _dns(corpus, clean):
-    scores = [(pesq(p.clean, y := clean(p.noisy), 16000), si_sdr(p.clean, y)) for p in load(corpus, "dns")]
-    return "{:.2f} / {:.1f}".format(*np.mean(scores, axis=0))

@@ -57,8 +57,8 @@ def load(corpus, name):
             for j, noise in enumerate(listing(dev / "noise/test"))
             for i, sentence in enumerate(sentences[j % 5 :: 5])
         ]
-    noisy = sorted((dev / name).glob("*-5dB/*" if name == "noizeus" else "noisy/*"))
-    return [Pair(read(dev / name / "clean" / path.name)[0], *read(path), path.stem) for path in noisy]
+    pattern = {"noizeus": "noizeus/*-5dB/*", "noizeus at 0 dB": "noizeus/*-0dB/*"}.get(name, f"{name}/noisy/*")
+    return [Pair(read(p.parents[1] / "clean" / p.name)[0], *read(p), p.stem) for p in sorted(dev.glob(pattern))]
 
 
 @cache
@@ -68,18 +68,24 @@ def scene(scenes, name):
     return [(read_whole(scenes / name / "clean" / path.name)[0], read_whole(path)[0]) for path in paths]
 
 
-def stretch(corpus, rate, seconds, channels=1):
-    """Noisy speech for timing: the training folder's speakers and ambiences, in a mix that nothing was tuned on."""
+def stretch(corpus, rate, seconds, channels=1, *, together=False):
+    """Noisy speech for timing: the training folder's speakers and ambiences, in a mix that nothing was tuned on.
+
+    The channels are separate tracks; or, if `together`, microphones in a row that hear one talker and one noise.
+    """
     speech = np.concatenate([read(path, rate)[0] for path in listing(corpus / "train/speech/nathalie")[:2]])
-    noisy = mix(speech, read(listing(corpus / "train/noise/blanket")[2], rate)[0], 8)
-    return np.stack(
-        [np.resize(np.roll(noisy, rate * c), int(seconds * rate)) for c in range(channels)], axis=1
-    ).squeeze()
+    noise = read(listing(corpus / "train/noise/blanket")[2], rate)[0]
+    if together:
+        hiss = np.random.default_rng(0).standard_normal(len(speech))
+        heard = [mix(mix(np.roll(speech, c), noise, 8, 2 * c), hiss, 30, rate * c) for c in range(channels)]
+    else:
+        heard = [np.roll(mix(speech, noise, 8), rate * c) for c in range(channels)]
+    return np.stack([np.resize(x, int(seconds * rate)) for x in heard], axis=1).squeeze()
 
 
-def write_stretch(corpus, path, rate, seconds, channels=1):
+def write_stretch(corpus, path, rate, seconds, channels=1, *, together=False):
     """`stretch` as a WAV file. Past a minute, it repeats."""
-    audio = stretch(corpus, rate, min(seconds, 60), channels)
+    audio = stretch(corpus, rate, min(seconds, 60), channels, together=together)
     with soundfile.SoundFile(path, "w", rate, channels) as file:
         for _ in range(max(1, seconds // 60)):
             file.write(audio)

@@ -18,11 +18,10 @@ from sklearn.decomposition import NMF, non_negative_factorization
 import voxsift
 from benchmarks import peers
 from benchmarks.sets import clips, stretch
-from benchmarks.tables import publish
+from benchmarks.tables import figure, publish
 from voxsift.dsp.nmf import Divergence, fit_activations, pack, train_entries
 from voxsift.frames.analysis import spectrogram
-from voxsift.methods import METHODS, method_class
-from voxsift.methods.guided.weights import BANDS, GROUPS, Shape
+from voxsift.methods import DEFAULT, METHODS, method_class
 from voxsift.methods.papers.banded import training_spectra
 from voxsift.store.profile import bundled
 
@@ -37,17 +36,13 @@ soundfile.write(sys.argv[2], noisereduce.reduce_noise(samples, rate), rate)"""
 
 def speed(corpus: Path) -> None:
     """The default method through each interface, beside RNNoise, WebRTC and noisereduce."""
-    rows, audio = [], stretch(corpus, 48000, 20)
-    rnnoise = partial(_feed, peers.Rnnoise().process, audio * 32768, 480)
-    for ms in (20, 5, 2):
-        times = race(partial(_feed, voxsift.Stream(48000, latency_ms=ms).process, audio, 480), rnnoise)
-        rows.append(_row(f"`Stream`, 10 ms blocks, 48 kHz, {ms} ms delay", "RNNoise", times / 20, "ms/s"))
+    _against_rnnoise(stretch(corpus, 48000, 60))
     audio = stretch(corpus, 16000, 20)
     times = race(*(partial(_feed, x.process, audio, 160) for x in (voxsift.Stream(16000), peers.suppressor())))
-    rows.append(_row("`Stream`, 10 ms blocks, 16 kHz, 20 ms delay", "WebRTC", times / 20, "ms/s"))
+    rows = [_row("`Stream`, 10 ms blocks, 16 kHz, 20 ms delay", "WebRTC", times / 20, "ms/s")]
     for rate, seconds in ((48000, 60), (16000, 60), (16000, 1)):
         audio = stretch(corpus, rate, seconds)
-        times = race(*(partial(clean, audio, rate) for clean in (voxsift.enhance, peers.noisereduce)))
+        times = race(*(partial(clean, audio, rate) for clean in (voxsift.enhance, peers.noisereduce)), rounds=3)
         rows.append(_row(f"`enhance`, {seconds} s, {rate // 1000} kHz", "noisereduce", times / seconds, "ms/s"))
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "a.wav"), Path(folder, "b.wav")
@@ -63,7 +58,7 @@ def speed(corpus: Path) -> None:
 
 
 def kernels(corpus: Path) -> None:
-    """The papers' solvers beside scikit-learn and NumPy, the learners, and the main kernels' arithmetic rate."""
+    """The papers' solvers beside scikit-learn and NumPy, every method's cost, and the main kernels' arithmetic rate."""
     warnings.simplefilter("ignore")  # scikit-learn says that a fixed number of steps did not converge
     method, audio = voxsift.Parametric("power"), stretch(corpus, 8000, 30)
     framing = method.framing(8000, None)
@@ -104,8 +99,8 @@ def kernels(corpus: Path) -> None:
     )
     rows.append(_row("`parametric` as in Table I, `Stream`", "a NumPy loop", times / 30, "ms/s"))
     publish("solvers", ["Work", "voxsift", "Peer", "Speed against the peer"], rows)
-    _learners(corpus)
-    _arithmetic(audio=stretch(corpus, 16000, 30), fit=partial(ours, 50), fitted=spectra.size * 72)
+    _methods(corpus)
+    _arithmetic(partial(ours, 50), spectra.size * 72)
 
 
 def race(*works, rounds=5, clock=time.process_time):
@@ -118,33 +113,56 @@ def race(*works, rounds=5, clock=time.process_time):
     return times.min(axis=0)
 
 
-def _learners(corpus):
+def _against_rnnoise(minute):
+    part, blocks = minute[: len(minute) // 3], "`Stream`, 10 ms blocks"
+    streams = {
+        f"{blocks}, 20 ms delay": {},
+        f"{blocks}, 5 ms delay": {"latency_ms": 5},
+        f"{blocks}, 2 ms delay": {"latency_ms": 2},
+        f"{blocks}, `isolate`": {"isolate": True},
+        f"{blocks}, `dereverb`": {"dereverb": True},
+    }
+    works = {label: partial(_feed, voxsift.Stream(48000, **own).process, part, 480) for label, own in streams.items()}
+    works["`enhance`, `latency_ms=20`"] = partial(voxsift.enhance, minute, 48000, latency_ms=20)
+    works["`enhance`, the file model"] = partial(voxsift.enhance, minute, 48000)
+    works["RNNoise's wheel"] = partial(_feed, peers.Rnnoise().process, part * 32768, 480)
+    costs = race(*works.values()) * 48000 / [len(minute if "`enhance`" in label else part) for label in works]
+    rows = {
+        label: [label, figure(1000 * cost, 3), f"{lead:.1f}x", f"{lead / peers.PROPER_BUILD:.1f}x"]
+        for label, cost, lead in zip(works, costs, costs[-1] / costs, strict=True)
+    }
+    header = ["At 48 kHz", "CPU, ms per second", "Speed against RNNoise's wheel", "Against a proper build"]
+    publish("rnnoise", header, rows.values())
+    publish(
+        "lead", header, [row for label, row in rows.items() if label.endswith(("20 ms delay", "5 ms delay", "model"))]
+    )
+
+
+def _methods(corpus):
     noise = np.resize(clips(corpus / "train/noise/speech-commands", 16000)[0], 160000)
     speech = np.concatenate(clips(corpus / "train/speech/kerstin", 16000))[: 300 * 16000]
-    rows = []
-    for name in (name for name in METHODS if method_class(name).learns):
-        times = race(
-            partial(voxsift.learn_noise, noise, 16000, method=name),
-            partial(voxsift.learn_voice, speech, 16000, method=name),
-            rounds=2,
-        )
-        rows.append([f"`{name}`", *(f"{t:.2f} s, {s / t:.0f}x" for s, t in zip((10, 300), times, strict=True))])
-    publish("learners", ["", "`learn_noise`, 10 s", "`learn_voice`, 5 min"], rows)
+    audio, rows = stretch(corpus, 16000, 20), []
+    for name in METHODS:
+        cleaning = learning = ["", ""]
+        if name != DEFAULT:  # which has tables of its own
+            stream = partial(_feed, voxsift.Stream(16000, method=name).process, audio, 160)
+            times = race(partial(voxsift.enhance, audio, 16000, method=name), stream, rounds=3)
+            cleaning = [figure(1000 * t / 20) for t in times]
+        if method_class(name).learns:
+            learners = partial(voxsift.learn_noise, noise), partial(voxsift.learn_voice, speech)
+            learning = [f"{t:.2f} s" for t in race(*(partial(x, 16000, method=name) for x in learners), rounds=2)]
+        rows.append([f"`{name}`", *cleaning, *learning])
+    publish(
+        "method-costs", ["", "`enhance`, ms/s", "`Stream`, ms/s", "`learn_noise`, 10 s", "`learn_voice`, 5 min"], rows
+    )
 
 
-def _arithmetic(audio, fit, fitted):
+def _arithmetic(fit, fitted):
     square = np.ones((1024, 1024), np.float32)
-    times = race(lambda: square @ square, fit, partial(voxsift.enhance, audio, 16000, latency_ms=20))
-    uses = dict.fromkeys(("down", "first", "squeeze", "spread", "second", "up"), BANDS) | {"full": 1, "full_out": 1}
-    uses |= dict.fromkeys(("embed", "encode", "decode", "head"), GROUPS)
-    shapes = Shape().arrays()
-    step = sum(np.prod(shapes[name][-2:]) * count for name, count in uses.items())
+    times = race(lambda: square @ square, fit)
     work = {
         "NumPy's float32 product of 1024 x 1024 matrices": 1024**3,
         "Itakura-Saito activations: their three products": 3 * 50 * fitted,
-        f"All of `guided`, counting only its network's {step / 1e6:.2f} M multiply-adds per step": step
-        * len(audio)
-        / 160,
     }
     rates = 2e-9 * np.array(list(work.values())) / times
     rows = [[label, f"{rate:.0f}", f"{rate / rates[0]:.0%}"] for label, rate in zip(work, rates, strict=True)]
@@ -152,7 +170,7 @@ def _arithmetic(audio, fit, fitted):
 
 
 def _row(work, peer, seconds, unit):
-    ours, theirs = (f"{float(f'{1000 * x:.3g}'):g} {unit}" for x in seconds)
+    ours, theirs = (f"{figure(1000 * x, 3)} {unit}" for x in seconds)
     return [work, ours, f"{peer}: {theirs}", f"{seconds[1] / seconds[0]:.2g}x"]
 
 
