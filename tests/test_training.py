@@ -1,5 +1,9 @@
 """The training recipe. These need the `train` extra."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -10,16 +14,18 @@ from voxsift.store.profile import BUNDLED
 
 torch = pytest.importorskip("torch")
 
-from voxsift.methods.guided.cells import stride_of  # noqa: E402
+from voxsift.methods.guided.cells import frames_for  # noqa: E402
 from voxsift.methods.guided.dictionaries import lay_out, learn_voice_arrays  # noqa: E402
 from voxsift.methods.guided.weights import AHEAD, Shape, load_weights, serialised  # noqa: E402
+from voxsift.training.chunks import Layout, chunk_seconds  # noqa: E402
 from voxsift.training.corpus import Corpus  # noqa: E402
 from voxsift.training.guided import train  # noqa: E402
-from voxsift.training.lanes import Lanes, chunk_seconds  # noqa: E402
+from voxsift.training.lanes import Lanes  # noqa: E402
 from voxsift.training.mixtures import Mixer, Mixture  # noqa: E402
 from voxsift.training.network import Network, blank_memory  # noqa: E402
 from voxsift.training.objective import clean_spectra, overlap_add  # noqa: E402
 from voxsift.training.sources import Sources  # noqa: E402
+from voxsift.training.supply import replayed  # noqa: E402
 
 
 def stirred(shape):
@@ -48,18 +54,20 @@ def test_the_product_equals_what_is_trained(shape, latency_ms, modes, tmp_path):
     voice, noise = voxsift.learn_voice(clean, 16000), voxsift.learn_noise(noisy - clean, 16000)
     chunk, chunks = 16000 * chunk_seconds(shape), 3 if shape.causal else 1
     noisy = (noisy + noisy.std() * np.sin(np.arange(len(noisy)) * np.pi / 160)).astype("f4")[: chunk * chunks]
-    method = voxsift.Guided(weights=str(tmp_path / "w"), spare=False)
+    method = voxsift.Guided(weights=str(tmp_path / "w"))
     aims = {"dereverb": modes, "isolate": modes}
     ours = voxsift.enhance(noisy, 16000, method=method, voice=voice, noise=noise, latency_ms=latency_ms, **aims)
 
     dictionaries = lay_out(16000, general, voice.arrays, [noise.arrays], **aims)
-    lanes = Lanes(1, shape, latency_ms, iter([Mixture(noisy, clean, 16000, dictionaries, True, True)]))
+    layout = Layout(shape, frames_for(16000, latency_ms))
+    lanes = Lanes(1, layout, iter([layout.chunked(Mixture(noisy, clean[: len(noisy)], 16000, dictionaries, True))]))
     for start in range(0, len(noisy), chunk):
-        batch = lanes.advance()
+        lanes.advance()
+        batch, memory = lanes.batch()
         with torch.no_grad():
-            outputs, _, lanes.memory = network(batch.features, lanes.memory, lanes.mode, stride_of(lanes.framing))
-            spectra, gains = clean_spectra(outputs, batch, lanes.mode, lanes.framing)
-        lanes.adapt(gains)
+            outputs, _, memory = network(batch.features, memory, lanes.mode, lanes.stride)
+            spectra = clean_spectra(outputs, batch, lanes.mode, lanes.framing)
+        lanes.remember(memory)
         trained = overlap_add(spectra, lanes.framing)[0].numpy()
         # The product hears one frame of the silence after the end, which backward blocks pass on.
         assert error_db(ours[start : start + len(trained)], trained) < (-55 if shape.causal else -35)
@@ -88,11 +96,25 @@ def test_a_larger_network_starts_as_the_smaller_one():
     torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=0)
 
 
+def test_the_lstm_for_gpus_equals_pytorchs():
+    pytest.importorskip("triton")
+    assert float(subprocess.check_output([sys.executable, Path(__file__).with_name("fused_lstm.py")])) < 1e-4
+
+
+@pytest.mark.parametrize("reuse", [1, 4])
+def test_each_mixture_is_played_when_new_and_replayed_only_while_it_is_kept(reuse):
+    fresh = (torch.full((250,), float(number)) for number in range(200))
+    played = np.array([rows[0].item() for rows in replayed(fresh, reuse, 10e-6, 0)]).reshape(200, reuse)
+    ages = np.arange(200)[:, None] - played
+    assert not ages[:, 0].any()
+    assert set(ages.ravel()) == set(range(11 if reuse > 1 else 1))
+
+
 def test_mixtures_are_seeded_finite_and_ask_for_less_than_they_hold():
     speech, noisy = zip(*(noisy_speech(16000, 4, seed) for seed in range(2)), strict=True)
     corpus = Corpus([x / x.std() for x in speech], [(noisy[0] - speech[0]) * 30], [], [])
     general = learn_voice_arrays(speech)
-    mixer, twin = (Mixer(Sources(corpus, 0, synthetic=3), general, 0, 2, 0.5) for _ in range(2))
+    mixer, twin = (Mixer(Sources(corpus, 0), general, 0, 2, 0.5) for _ in range(2))
     mixtures = [mixer[index] for index in range(40)]
     np.testing.assert_array_equal(twin[17].noisy, mixtures[17].noisy)
     assert all(len(m.noisy) == len(m.clean) and len(m.clean) % 32000 == 0 for m in mixtures)

@@ -1,13 +1,11 @@
 """Who talks in a mixture, from how far off, and which of them are to be kept."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from voxsift.methods.guided.cells import RATE
-from voxsift.methods.guided.dictionaries import Arrays
 from voxsift.training.effects import dried, gain, heard, room
 from voxsift.training.sources import Sources, Talker
 
@@ -32,7 +30,7 @@ class Cast(NamedTuple):
     def distance(self) -> float:
         """A main talker's, as the direct sound over the room's in dB."""
         if self.dereverb:
-            return self.random.uniform(-7, 15) if self.random.random() < 0.88 else _DRY_DB
+            return self.random.uniform(-7, 15) if self.random.random() < 0.8 else _DRY_DB
         return self.random.uniform(-3, 15) if self.random.random() < 0.2 else _DRY_DB
 
     def voice(
@@ -54,7 +52,7 @@ class Cast(NamedTuple):
         return np.clip(np.minimum(t - np.float32(start), np.float32(end) - t) / np.float32(fade) + 1, 0, 1)
 
 
-def together(cast: Cast, learned: Callable[[int], Arrays]) -> Voices:
+def together(cast: Cast) -> Voices:
     """Everyone is kept, except that under a voice profile a later talker of clearly another pitch is not."""
     random, sources, length = cast.random, cast.sources, cast.length
     talker, profiled, level = sources.talker(random), random.random() < 0.18, cast.between(0)
@@ -68,8 +66,8 @@ def together(cast: Cast, learned: Callable[[int], Arrays]) -> Voices:
     if not profiled:
         return Voices(voices[0], voices[1], None)
     # Rivals that cannot be told apart would only teach the network to cut quiet speech.
-    pitches = ((x, learned(x.clip)["pitch_hz"] * x.speed) for x in (sources.talker(random) for _ in range(4)))
-    own = learned(talker.clip)["pitch_hz"] * talker.speed
+    pitches = ((x, sources.voices[x.clip]["pitch_hz"] * x.speed) for x in (sources.talker(random) for _ in range(4)))
+    own = sources.voices[talker.clip]["pitch_hz"] * talker.speed
     rival = next((x for x, hz in pitches if len(hz) and len(own) and abs(np.log(hz[16] / own[16])) > 0.27), None)
     if rival and cast.manner == "speech" and voices.any() and random.random() < 0.28:
         # Never before the profiled voice, or the only talker would be removed under a wrong profile.
@@ -93,7 +91,7 @@ def isolated(cast: Cast) -> Voices:
         level *= 1 - cast.between(random.uniform(0.3, 0.8) * length) * (1 - gain(-random.uniform(4, 12)))
     if profiled and random.random() < 0.12:  # they never speak
         level *= 0
-    alone = random.random() < 0.27
+    alone = random.random() < 0.33
     near = _DRY_DB if random.random() < 0.4 else random.uniform(-6 if alone or profiled else 2, 18)
     voices = cast.voice(profiled or sources.talker(random), near, level, main=True)
     if alone and not profiled and random.random() < 0.4:  # two people at one microphone

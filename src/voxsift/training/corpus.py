@@ -1,6 +1,6 @@
 """Folders of training audio, in memory at the model's rate."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +13,8 @@ from voxsift.errors import VoxsiftError
 from voxsift.methods.guided.cells import RATE
 
 Clips = list[np.ndarray]
+Mapper = Callable[[Callable, Sequence], Iterable]
+"""`map`, or one that uses several processes."""
 
 _CLEAN_DB = 33
 _LONGEST_PAUSE_FRAMES = 40
@@ -57,13 +59,20 @@ def load_folder(folder: Path) -> Clips:
     return clips
 
 
-def load_corpus(speech: list[Path], noise: list[Path], wordless: list[Path], rooms: list[Path]) -> Corpus:
+def load_corpus(
+    speech: list[Path], noise: list[Path], wordless: list[Path], rooms: list[Path], mapper: Mapper
+) -> Corpus:
     """Each folder of `wordless` files is one kind."""
-    if not (targets := as_targets(load(speech), _CLEAN_DB)):
+
+    def clips(paths: list[Path], least_db: float | None = None) -> Clips:
+        found = mapper(lambda path: load([path]) if least_db is None else as_targets(load([path]), least_db), paths)
+        return [clip for each in found for clip in each]
+
+    if not (targets := clips(speech, _CLEAN_DB)):
         raise VoxsiftError(f"no speech file has pauses {_CLEAN_DB} dB quieter than its speech")
     folders = sorted({path.parent for path in wordless})
-    kinds = [as_targets(load([path for path in wordless if path.parent == folder]), 0) for folder in folders]
-    return Corpus(targets, load(noise), [kind for kind in kinds if kind], [_from_direct(_read(p)) for p in rooms])
+    kinds = [clips([path for path in wordless if path.parent == folder], 0) for folder in folders]
+    return Corpus(targets, clips(noise), [kind for kind in kinds if kind], [_from_direct(_read(p)) for p in rooms])
 
 
 def as_targets(clips: Clips, least_db: float) -> Clips:

@@ -2,31 +2,33 @@
 
 import itertools
 import time
-from collections.abc import Iterator
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 import cyclopts
 import joblib
 import torch
 from threadpoolctl import threadpool_limits
-from torch.utils.data import DataLoader
 
 from voxsift.atomic import atomic_path
+from voxsift.methods.guided.cells import RATE, frames_for
 from voxsift.methods.guided.dictionaries import learn_voice_arrays
 from voxsift.methods.guided.features import FEATURES, PLAIN_FEATURES
 from voxsift.methods.guided.weights import Shape, load_weights, serialised
-from voxsift.training.corpus import Corpus, listing, load_corpus
-from voxsift.training.lanes import Lanes, chunk_seconds
+from voxsift.training.chunks import Layout, chunk_seconds
+from voxsift.training.corpus import listing, load_corpus
+from voxsift.training.devices import has_bfloat16
+from voxsift.training.lanes import Lanes
 from voxsift.training.mixtures import Mixer, Mixture
 from voxsift.training.network import Network
 from voxsift.training.sources import Sources
-from voxsift.training.trainer import Trainer, has_bfloat16
+from voxsift.training.supply import Supply, mapped, replayed
+from voxsift.training.trainer import Trainer
 
 # A live network's batches take these latencies in turn, in ms. Each has lanes of its own.
 _ROTA = 20, 5, 20, 20, 10, 20, 20, 5, 20, 20, 10, 20, 20, 2.5
-_BATCH = 12  # seconds that go through the network at once, which stays in a processor's cache
-_CHECK_BATCHES = 40
+_BATCH = 12  # seconds that go through a processor at once, which stays in its cache
+_CHECK_LANES, _CHECK_BATCHES = 16, 30
 
 
 def train(
@@ -42,12 +44,14 @@ def train(
     widths: tuple[int, int, int] | None = None,
     modes: float = 0,
     steps: int = 22000,
+    minutes: float = float("inf"),
     lanes: int = 24,
+    reuse: int = 1,
+    gigabytes: float = 8,
     learning_rate: float = 6.5e-3,
     snr_weight: float = 0.009,
     loudness_weight: float = 0.11,
     factorise: bool = True,
-    adapt: bool = True,
     check_every: int = 1000,
     seed: int = 0,
     device: str = "cpu",
@@ -69,15 +73,17 @@ def train(
         widths: Of a group, a band and the whole, in multiples of 16. Like the blocks, no less than the start's.
         modes: The share of mixtures that are for dereverb and isolate. With 0, the weights serve neither.
         steps: How many updates to make in all.
+        minutes: End after this much training, if that comes first. The learning rate falls in time for it.
         lanes: Seconds of audio per update.
+        reuse: How often each mixture is played. A GPU takes them faster than the workers can make them.
+        gigabytes: Of mixtures to keep on the device for that. The more, the longer until one comes again.
         learning_rate: Muon's, at its peak. Adam, for biases and heads, uses a third of it.
         snr_weight: The weight of the error in dB, beside the compressed spectral error.
         loudness_weight: The weight of the audible difference in loudness.
         factorise: For study: without it, train for the setting of that name being off.
-        adapt: Likewise.
         check_every: Steps between checkpoints, each scored on files that are set aside.
         seed: Decides the starting weights and every mixture.
-        device: A PyTorch device, such as cuda.
+        device: cpu, or cuda for a GPU on Linux.
         bfloat16: Run the network in bfloat16. By default wherever the hardware has it, which is about twice as fast.
         threads: PyTorch's CPU threads.
         workers: Processes that make mixtures.
@@ -85,60 +91,59 @@ def train(
     threadpool_limits(1, "blas")
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)
-    torch.manual_seed(seed)
     narrow = has_bfloat16(device) if bfloat16 is None else bfloat16
     files = [listing(folder, skip) for folder in (speech, noise, wordless, rooms)]
     changed = [path.stat().st_mtime for path in itertools.chain(*files)]
-    corpus, held_corpus = joblib.Memory(out / "cache", verbose=0).cache(_decoded)(files, changed).split()
+    cached = joblib.Memory(out / "cache", verbose=0).cache(_sources, ignore=["workers"])
+    sources, held_sources = cached(files, changed, seed, workers)
     # Weights come with the speech dictionary that their network knows.
-    start = load_weights(start_from) if start_from else learn_voice_arrays([clip[:24000] for clip in corpus.speech])
+    start = load_weights(start_from) if start_from else learn_voice_arrays([x[:24000] for x in sources.corpus.speech])
     general = {"ar": start["ar"]}
     base = Shape.of(start) if start_from else Shape()
     features = max(base.features, FEATURES if modes else PLAIN_FEATURES)
     shape = Shape(features, *(widths or base[1:4]), directions or base.directions)
+    torch.manual_seed(seed)
     network, seconds = Network(shape), chunk_seconds(shape)
     if start_from:
         network.restore(start)
-    weights = snr_weight, loudness_weight
-    trainer = Trainer(network, out / "checkpoint.pt", steps, learning_rate, weights, device, narrow)
+    trainer = Trainer(network, out / "checkpoint.pt", learning_rate, (snr_weight, loudness_weight), device, narrow)
+    progress = trainer.progress
 
-    def settled(mixture: Mixture) -> Mixture:
-        return mixture._replace(adapt=mixture.adapt and adapt, factorise=mixture.factorise and factorise)
+    def mixture(sources: Sources, index: int) -> Mixture:
+        made = Mixer(sources, general, seed, seconds, modes)[index]
+        return made if factorise else made._replace(factorise=False)
 
-    def supply() -> Iterator[Mixture]:
-        mixer: Any = Mixer(Sources(corpus, seed, synthetic=1200), general, seed, seconds, modes)
-        indices = range(trainer.progress["mixtures"], 1 << 31)
-        queue = 32 if workers else None
-        for mixture in DataLoader(
-            mixer, None, sampler=indices, num_workers=workers, collate_fn=_as_is, prefetch_factor=queue
-        ):
-            trainer.progress["mixtures"] += 1
-            yield settled(mixture)
+    dtype = torch.float16 if narrow and device != "cpu" else torch.float32
+    layouts = [Layout(shape, frames_for(RATE, ms if shape.causal else None), dtype) for ms in _ROTA]
+    unheard = cache(lambda index: layouts[0].chunked(mixture(held_sources, index)).to(device))
+    supply = Supply(partial(mixture, sources), layouts, progress["mixtures"], workers, device)
+    batches = -(-lanes // _BATCH) if device == "cpu" else 1
+    count, shares = max(1, lanes // batches // seconds), {x: layouts.count(x) / len(layouts) for x in layouts}
+    running = {
+        layout: Lanes(count, layout, replayed(supply.fresh(layout), reuse, gigabytes * share, seed), device)
+        for layout, share in shares.items()
+    }
+    rota, began = itertools.cycle(running[layout] for layout in layouts), time.monotonic() - progress["seconds"]
 
-    held = Mixer(Sources(held_corpus, 12345, synthetic=30), general, 12345, seconds, modes)
-    mixtures, batches = supply(), -(-lanes // _BATCH)
-    count = max(1, lanes // batches // seconds)
-    rota = itertools.cycle([Lanes(count, shape, ms if shape.causal else None, mixtures) for ms in _ROTA])
-    while (done := trainer.progress["step"]) < steps:
-        began = time.monotonic()
-        for _ in range(min(check_every, steps - done)):
-            trainer.update([next(rota) for _ in range(batches)])
-        unheard = (settled(held[index]) for index in itertools.count())
-        score = trainer.score(Lanes(count, shape, None, unheard), _CHECK_BATCHES)
-        with atomic_path(out / "guided.safetensors") as temporary:
-            temporary.write_bytes(serialised(trainer.export() | general))
-        trainer.progress["seconds"] += time.monotonic() - began
-        trainer.save()
-        step, minutes = trainer.progress["step"], trainer.progress["seconds"] / 60
-        print(f"step {step}: held-out loss {score:.5f} after {minutes:.1f} min", flush=True)
+    def done() -> float:
+        return max(progress["step"] / steps, progress["seconds"] / 60 / minutes)
 
-
-def _decoded(files: list[list[Path]], changed: list[float]) -> Corpus:
-    return load_corpus(*files)
+    while done() < 1:
+        trainer.update([next(rota) for _ in range(batches)], done())
+        progress.update(mixtures=supply.made, seconds=time.monotonic() - began)
+        if progress["step"] % check_every == 0 or done() >= 1:
+            checking = Lanes(min(count, _CHECK_LANES), layouts[0], map(unheard, itertools.count()), device)
+            score = trainer.score(checking, _CHECK_BATCHES)
+            with atomic_path(out / "guided.safetensors") as temporary:
+                temporary.write_bytes(serialised(trainer.export() | general))
+            trainer.save()
+            print(f"step {progress['step']}: held-out loss {score:.5f}, {progress['seconds'] / 60:.1f} min", flush=True)
 
 
-def _as_is(mixture: Any) -> Mixture:
-    return mixture
+def _sources(files: list[list[Path]], changed: list[float], seed: int, workers: int) -> list[Sources]:
+    """To train on, and to follow progress."""
+    mapper, (speech, noise, wordless, rooms) = partial(mapped, workers=workers), files
+    return [Sources(corpus, seed, mapper) for corpus in load_corpus(speech, noise, wordless, rooms, mapper).split()]
 
 
 if __name__ == "__main__":

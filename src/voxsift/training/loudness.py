@@ -4,6 +4,8 @@ Power is gathered in bands a Bark apart or closer and turned into loudness by Zw
 masked, added sound counts for more than lost sound, and the worst moments dominate.
 """
 
+from functools import cache
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -13,7 +15,8 @@ from voxsift.methods.guided.cells import BIN_HZ, BINS
 _LISTENING_LEVEL = 4e6  # band power per unit of bin power, for speech of unit deviation
 
 
-def _bands() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+@cache
+def _bands(device: torch.device) -> list[Tensor]:
     """The pooling matrix, and each band's width in Bark and threshold of hearing (Terhardt's formula)."""
     edges = np.unique(np.rint(700 * np.expm1(np.linspace(np.log1p(80 / 700), np.log1p(8000 / 700), 49)) / BIN_HZ))
     khz = (edges - 0.5) * BIN_HZ / 1000
@@ -21,15 +24,12 @@ def _bands() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     centres, bins = (khz[:-1] + khz[1:]) / 2, np.arange(BINS)[:, None]
     threshold_db = 3.64 * centres**-0.8 - 2 * np.exp(-0.6 * (centres - 3.3) ** 2) - 5
     pooling = ((edges[:-1] <= bins) & (bins < edges[1:])) * _LISTENING_LEVEL * 0.31 / widths
-    return pooling, widths, 10 ** (threshold_db / 10)
-
-
-_BANDS = _bands()
+    return [torch.tensor(x, dtype=torch.float32, device=device) for x in (pooling, widths, 10 ** (threshold_db / 10))]
 
 
 def disturbance(power: Tensor, reference: Tensor) -> Tensor:
     """(lanes,), from powers (lanes, frames, BINS): 0 for the same sound, about 3 for very noisy speech."""
-    pooling, widths, threshold = (torch.tensor(x, dtype=power.dtype, device=power.device) for x in _BANDS)
+    pooling, widths, threshold = _bands(power.device)
     ours, theirs = power @ pooling, reference @ pooling
     heard, meant = (0.187 * ((threshold + x) ** 0.23 - (2 * threshold) ** 0.23).clamp(min=0) for x in (ours, theirs))
     difference = ((heard - meant).abs() - 0.25 * torch.minimum(heard, meant)).clamp(min=0) * widths

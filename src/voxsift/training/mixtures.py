@@ -1,17 +1,16 @@
 """An endless, seeded supply of noisy speech, with its right answer and sometimes profiles."""
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from voxsift.methods.guided.cells import RATE
-from voxsift.methods.guided.dictionaries import Arrays, Dictionaries, lay_out, learn_noise_arrays, learn_voice_arrays
+from voxsift.methods.guided.dictionaries import Arrays, Dictionaries, lay_out, learn_noise_arrays
 from voxsift.training.cast import Cast, isolated, together
 from voxsift.training.effects import channel, gain, gain_curve, levels_db, recorder, suppressed
 from voxsift.training.sounds import hum
-from voxsift.training.sources import ENROLMENT, Sources
+from voxsift.training.sources import Sources
 
 _MANNERS = {"speech": 0.85, "wordless": 0.09, "whisper": 0.04, "keypad": 0.02}
 
@@ -23,7 +22,6 @@ class Mixture(NamedTuple):
     rate: int
     """8000 where the bins above 4 kHz are to be absent, though the samples are always at RATE."""
     dictionaries: Dictionaries
-    adapt: bool
     factorise: bool
 
 
@@ -36,7 +34,6 @@ class Mixer:
     def __init__(self, sources: Sources, general: Arrays, seed: int, chunk_seconds: int, modes: float) -> None:
         self._sources, self._general, self._seed = sources, general, seed
         self._chunk_seconds, self._modes = chunk_seconds, modes
-        self._voice = cache(lambda clip: learn_voice_arrays([sources.corpus.speech[clip][:ENROLMENT]]))
 
     def __getitem__(self, index: int) -> Mixture:
         random, sources = np.random.default_rng([self._seed, 0, index]), self._sources
@@ -48,7 +45,7 @@ class Mixer:
             seconds = 40 if random.random() < 0.03 else random.choice([4, 6, 8, 8, 10, 12])
         length = RATE * self._chunk_seconds * int(-(-(seconds + dereverb) // self._chunk_seconds))
         cast = Cast(random, sources, length, manner, dereverb)
-        clean, others, profiled = isolated(cast) if isolate else together(cast, self._voice)
+        clean, others, profiled = isolated(cast) if isolate else together(cast)
 
         with_noise = random.random() < (0.15 if dereverb or isolate else 0.38)
         sample = int(random.uniform(2, 8) * RATE) if with_noise else 0
@@ -72,10 +69,10 @@ class Mixer:
             clean, noise = suppressed(random, clean, noise)
         noisy = clean + noise + 1e-4 * sources.hiss(random, length)
         level, target = recorder(random, noisy), clean + noise * _trace(clean, noise)
-        voice, speed = (self._voice(profiled.clip), profiled.speed) if profiled else (None, 1)
+        voice, speed = (sources.voices[profiled.clip], profiled.speed) if profiled else (None, 1)
         dictionaries = lay_out(rate, self._general, voice, noises, speed, dereverb=dereverb, isolate=isolate)
-        settings = random.random() > 0.05, bool(voice or noises) or random.random() > 0.04
-        return Mixture((noisy * level).astype("f4"), (target * level).astype("f4"), rate, dictionaries, *settings)
+        factorise = bool(voice or noises) or random.random() > 0.02
+        return Mixture((noisy * level).astype("f4"), (target * level).astype("f4"), rate, dictionaries, factorise)
 
 
 def _snr_db(random: Generator) -> float:

@@ -8,6 +8,7 @@ from torch.nn import functional
 from voxsift.kernels.simd import WIDTH
 from voxsift.methods.guided.cells import CELLS
 from voxsift.methods.guided.weights import AHEAD, BANDS, GROUP, GROUPS, LOOK_AHEAD, OUTPUTS, SQUEEZED, Shape
+from voxsift.training.devices import fits_fused
 
 Memory = list[Tensor]
 """The output and the cell of each LSTM, each (batch, rows, width)."""
@@ -44,7 +45,7 @@ class Block(nn.Module):
 
         def recur(lstm: nn.LSTM, x: Tensor) -> Tensor:
             h, c = memory[len(after) : len(after) + 2]
-            y, state = lstm(x.flatten(1, 2), (h.flatten(0, 1)[None], c.flatten(0, 1)[None]))
+            y, state = _recur(lstm, x.flatten(1, 2), (h.flatten(0, 1)[None], c.flatten(0, 1)[None]))
             after.extend(part.detach().view_as(h) for part in state)
             return y.view(steps, batch, *h.shape[1:])
 
@@ -164,6 +165,14 @@ _PLAIN = "embed", "down", "up", "up_ahead", "next_skip", "decode"
 # How many equal runs a parameter's rows or columns come in, each of which grows with the width.
 _ROW_RUNS = {"up": 2, "up_ahead": 2}
 _COLUMN_RUNS = {"place": GROUPS, "embed": GROUP, "encode": 3, "down": 2, "decode": 3}
+
+
+def _recur(lstm: nn.LSTM, x: Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+    if x.is_cuda and torch.is_autocast_enabled("cuda") and fits_fused(x.device, lstm.hidden_size):
+        from voxsift.training.recurrence import recur
+
+        return recur(lstm, x, state)
+    return lstm(x, state)
 
 
 def _convolve(layer: nn.Module, plane: Tensor) -> Tensor:

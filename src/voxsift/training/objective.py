@@ -1,52 +1,60 @@
 """From the network's outputs to cleaned samples, differentiably, and how far those are from the speech."""
 
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from voxsift.frames.framing import Framing
-from voxsift.methods.guided.cells import BINS, CELL_OF_BIN, FINE, POOLING, stride_of
+from voxsift.methods.guided.cells import BINS, CELL_OF_BIN, CELLS, FINE, POOLING, stride_of
 from voxsift.methods.guided.features import LOG_ODDS, phase_turn
 from voxsift.methods.guided.weights import AHEAD, LOW_DELAY
-from voxsift.training.lanes import Batch
+from voxsift.training.chunks import Batch
 from voxsift.training.loudness import disturbance
 
 _SIZE = 512
 _EXCESS = 0.6  # an error that leaves noise in counts this much of one that takes speech out
 
 
-def clean_spectra(outputs: Tensor, batch: Batch, mode: int, framing: Framing) -> tuple[Tensor, Tensor]:
-    """The twin of `voxsift.methods.guided.gains`: cleaned spectra, (lanes, frames, BINS), and each step's
-    real gains, (lanes, steps, CELLS)."""
-    steps, stride, device = len(outputs), stride_of(framing), outputs.device
+class _Tables(NamedTuple):
+    pooling: Tensor
+    spreading: Tensor  # from cells to the bins above FINE
+    turn: Tensor
+    window: Tensor
+
+
+def clean_spectra(outputs: Tensor, batch: Batch, mode: int, framing: Framing) -> Tensor:
+    """The twin of `voxsift.methods.guided.gains`: cleaned spectra, (lanes, frames, BINS)."""
+    steps, stride, tables = len(outputs), stride_of(framing), _tables(framing, outputs.device)
     a, b, *rest = outputs.permute(3, 1, 0, 2).contiguous()
     odds = a + (1 + b) * batch.features[:steps, :, :, LOG_ODDS].transpose(0, 1)
-    gains = frame_gains = torch.sigmoid(odds)
     now = batch.spectra[:, 1 : 1 + steps * stride]
     taps = [torch.tanh(output[..., :FINE]) for output in rest[: {LOW_DELAY: 1, AHEAD: 5}.get(mode, 3)]]
     twist = taps[0].repeat_interleave(stride, dim=1) if stride > 1 else taps[0]
     fine = now[..., :FINE] * torch.complex(torch.ones_like(twist), twist)
     if mode == LOW_DELAY:
-        power = ((now.real**2 + now.imag**2) @ torch.tensor(POOLING, device=device)).unflatten(1, (steps, stride))
+        power = ((now.real**2 + now.imag**2) @ tables.pooling).unflatten(1, (steps, stride))
         change = (0.5 * torch.log(power / batch.magnitudes[:, :, None] ** 2 + 0.01)).clamp_(max=3)
-        age = torch.arange(stride, device=device)[:, None] / stride
+        age = torch.arange(stride, device=outputs.device)[:, None] / stride
         frame_gains = torch.sigmoid(odds[:, :, None] + (1 + rest[1][:, :, None]) * change + rest[2][:, :, None] * age)
         frame_gains = frame_gains.flatten(1, 2)
     else:
-        turn = torch.tensor(phase_turn(framing)[:FINE], dtype=torch.complex64, device=device)
+        frame_gains, turn = torch.sigmoid(odds), tables.turn
         fine = fine + torch.complex(taps[1], taps[2]) * (batch.spectra[:, :steps, :FINE] * turn)
         if mode == AHEAD:
             fine = fine + torch.complex(taps[3], taps[4]) * (batch.spectra[:, 2 : 2 + steps, :FINE] * turn.conj())
-    spread = torch.tensor(CELL_OF_BIN[FINE:], device=device)
-    per_bin = torch.cat([frame_gains[..., :FINE], frame_gains @ _one_hot(spread, frame_gains)], dim=-1)
+    per_bin = torch.cat([frame_gains[..., :FINE], frame_gains @ tables.spreading], dim=-1)
     unscaled = torch.view_as_real(torch.cat([fine, now[..., FINE:BINS]], dim=-1))
-    return torch.complex(unscaled[..., 0] * per_bin, unscaled[..., 1] * per_bin), gains
+    return torch.complex(unscaled[..., 0] * per_bin, unscaled[..., 1] * per_bin)
 
 
 def overlap_add(spectra: Tensor, framing: Framing) -> Tensor:
     """(lanes, samples), from the first sample of the first frame's newest hop."""
     hop = framing.hop
-    ends = torch.fft.irfft(spectra)[..., -2 * hop :] * torch.tensor(framing.synthesis_window, device=spectra.device)
+    ends = torch.fft.irfft(spectra)[..., -2 * hop :] * _tables(framing, spectra.device).window
     return (ends[:, :-1, hop:] + ends[:, 1:, :hop]).flatten(1)
 
 
@@ -67,8 +75,10 @@ def presence_error(log_odds: Tensor, clean: Tensor) -> Tensor:
     return functional.binary_cross_entropy_with_logits(log_odds.T, (power > 10**-2.5).float())
 
 
-def _one_hot(cells: Tensor, like: Tensor) -> Tensor:
-    return functional.one_hot(cells, like.shape[-1]).T.to(like.dtype)
+@cache
+def _tables(framing: Framing, device: torch.device) -> _Tables:
+    spreading, turn = np.eye(CELLS, dtype="f4")[:, CELL_OF_BIN[FINE:]], phase_turn(framing)[:FINE].astype("c8")
+    return _Tables(*(torch.tensor(x, device=device) for x in (POOLING, spreading, turn, framing.synthesis_window)))
 
 
 def _spectra(samples: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:

@@ -1,6 +1,7 @@
 """The two sides of a mixture: someone who talks, and what else can be heard."""
 
-from functools import cache, lru_cache
+from collections.abc import Callable
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ from scipy import signal
 
 from voxsift.dsp.pitch import pitch_track
 from voxsift.methods.guided.cells import RATE
-from voxsift.training.corpus import Clips, Corpus
+from voxsift.methods.guided.dictionaries import learn_voice_arrays
+from voxsift.training.corpus import Clips, Corpus, Mapper
 from voxsift.training.effects import equalise, excerpt, gain, heard, popped, room
 from voxsift.training.sounds import coloured, hum, log_uniform, synthesise, wander
 from voxsift.training.voices import keypad, revoice, whisper
@@ -29,19 +31,25 @@ class Talker(NamedTuple):
 
 
 class Sources:
-    """Draws on a corpus, and on `synthetic` made-up sounds of each family, which depend only on `seed`."""
+    """Draws on a corpus, and on made-up sounds, which depend only on `seed`. Each family has as many as the corpus."""
 
-    def __init__(self, corpus: Corpus, seed: int, synthetic: int) -> None:
-        self.corpus, self._synthetic = corpus, synthetic
+    def __init__(self, corpus: Corpus, seed: int, mapper: Mapper = map) -> None:
+        self.corpus = corpus
         # Long files of speech come up more often, but not in proportion, which favours variety.
         self._speech_odds = _odds(corpus.speech, 0.65)
         # Noise with a pitch, such as barks, cries and music, is the hardest to tell from a voice.
-        self._noise_odds = _odds(corpus.noise, 0.75, [1 + 2.5 * _pitched(clip) for clip in corpus.noise])
+        self._noise_odds = _odds(corpus.noise, 0.75, [1 + 2.5 * x for x in mapper(_pitched, corpus.noise)])
         self._seed = seed
         self._enrolable = [i for i, clip in enumerate(corpus.speech) if len(clip) > 1.8 * ENROLMENT] or [0]
-        self._backgrounds = lru_cache(_POOL + 32)(self._background)
-        self._made = cache(self._make)
         self._hiss = np.random.default_rng(seed).standard_normal(60 * RATE, np.float32)
+        self.voices = list(mapper(lambda clip: learn_voice_arrays([clip[:ENROLMENT]]), corpus.speech))
+        """The profile of each clip of speech."""
+        numbers = range(len(corpus.speech) + len(corpus.noise))
+        self._made = {x: list(mapper(partial(self._make, x), numbers)) for x in ("noise", "whisper", "wordless")}
+
+    @cached_property
+    def _backgrounds(self) -> Callable[[int], np.ndarray]:
+        return lru_cache(_POOL + 32)(self._background)
 
     def talker(self, random: Generator) -> Talker:
         high = random.random() < 0.13  # high voices would otherwise pass for animal calls
@@ -144,7 +152,7 @@ class Sources:
         return soxr.resample(crowd, speed, 1, "MQ")[:length]
 
     def _any(self, random: Generator, family: str) -> np.ndarray:
-        return self._made(family, int(random.integers(self._synthetic)))
+        return self._made[family][random.integers(len(self._made[family]))]
 
     def _make(self, family: str, index: int) -> np.ndarray:
         random = np.random.default_rng([self._seed, 1, index, len(family)])
