@@ -1,6 +1,5 @@
 """Which stages run, and in which order, for which options."""
 
-from dataclasses import replace
 from functools import lru_cache
 from typing import cast
 
@@ -20,8 +19,9 @@ from voxsift.stages.treble import Treble
 def assemble(feed: Feed, options: Options, *, causal: bool) -> list[Stage]:
     """The stages between analysis and synthesis. If `causal`, none may look ahead."""
     stages: list[Stage] = []
-    several, guided = feed.channels > 1, isinstance(options.method, Guided)
-    deciding = several and options.link_channels is None and guided
+    several = feed.channels > 1
+    scout = options.method.scout() if several and options.link_channels is None else None
+    deciding = scout is not None
     plan = all_together(feed.channels) if several and options.link_channels else None
 
     def out() -> Feed:
@@ -31,14 +31,10 @@ def assemble(feed: Feed, options: Options, *, causal: bool) -> list[Stage]:
         request = Request(feed.framing, voice=options.voice, noise=options.noise, **asked)
         return _prepared(method, method.stamp(), request)(feed)
 
-    method = start(options.method, feed, causal=causal, dereverb=options.dereverb, isolate=options.isolate)
     if options.method.wants_hum_removed:
         stages.append(Hum(out()))
-    if deciding:
-        live = cast(Guided, options.method)
-        if not isinstance(method, CompiledStage):  # its weights need the future, so the bundled ones scout
-            live = replace(live, weights="")
-        scouts = cast(CompiledStage, start(live, feed._replace(detail=False), causal=True))
+    if scout is not None:
+        scouts = cast(CompiledStage, start(scout, out()._replace(detail=False), causal=True))
         leaders_only = options.mono and not options.dereverb
         stages.append(microphones := Microphones(out(), scouts, causal=causal, leaders_only=leaders_only))
         plan = microphones.plan
@@ -46,9 +42,10 @@ def assemble(feed: Feed, options: Options, *, causal: bool) -> list[Stage]:
         stages.append(Room(out(), causal=causal, plan=plan))
     if deciding:
         stages.append(Thin(out(), microphones.plan, leaders_only=options.mono))
+    method = start(options.method, out(), causal=causal, dereverb=options.dereverb, isolate=options.isolate)
     stages.append(method)
     if method.modelled < feed.framing.bins:
-        stages.append(Treble(method, method.modelled, gated=guided))
+        stages.append(Treble(method, method.modelled, gated=isinstance(options.method, Guided)))
     if feed.detail:
         stages.append(Witness(out(), method, plan if deciding else None))
     if plan is not None and not (deciding and options.mono):

@@ -144,6 +144,13 @@ class Method(ABC):
         """Whether the hum stage comes before it."""
         return False
 
+    def scout(self) -> Method | None:
+        """The settings with which it tells speech from noise for the microphones stage, if it can.
+
+        For a causal request they must start a `CompiledStage` that has a routine for each channel.
+        """
+        return None
+
     def stamp(self) -> str:
         """Changes whenever a file that the settings name does."""
         return ""

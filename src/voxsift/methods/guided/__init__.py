@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -49,6 +49,10 @@ class Guided(Method):
     @property
     def wants_hum_removed(self) -> bool:
         return self.cancel_hum and self.guide
+
+    def scout(self) -> "Guided":
+        """The bundled live weights stand in for own ones that need the future."""
+        return replace(self, weights="") if self.weights and not Shape.of(load_weights(self.weights)).causal else self
 
     def stamp(self) -> str:
         return fingerprint(Path(self.weights)) if self.weights and Path(self.weights).is_file() else ""
