@@ -83,6 +83,8 @@ def test_options_reach_the_method(cli, tmp_path):
         ("enhance a.wav --noise n.wav -o n.wav --overwrite", "n.wav is an input"),
         ("enhance a.wav --method magic", "unknown method"),
         ("enhance a.wav --set speed=9", "no setting 'speed'"),
+        ("enhance a.wav --set spare=false", "no setting 'spare'; it has factorise"),
+        ("enhance a.wav --set adapt=true", "no setting 'adapt'; it has factorise"),
         ("enhance a.wav --method cepstral --set iterations=many", "whole number"),
         ("enhance a.wav --latency soon", "--latency"),
         ("enhance a.wav --loud", "--loud"),

@@ -108,9 +108,13 @@ def test_a_run_leaves_the_drafts_of_a_living_one(tmp_path):
         ("", "6dc398a878e98925007ca23e3dd92e03"),
         ("--max-reduction 3 --latency 10 --noise-from 0-1", "fa8f06856db21f611774bd9fcdc2b02f"),
         ("--method mmse-ggp --link-channels", "95d3ca56650161f2eed903a73b75b8fc"),
+        ("--set cancel_hum=false", "f5a41fc1d5e51cb91f025880d0e985b3"),
+        ("", "1e1ac5dfbe69832ac578d0e18f9c159d"),
+        ("--set cancel_hum=false --dereverb --loudness -16", "e392c127ec0cb865e344426a31e6a6b3"),
     ],
 )
-def test_the_ledgers_of_0_1_0_are_honoured(run, tmp_path, words, settings):
+def test_earlier_ledgers_are_honoured(run, tmp_path, words, settings):
+    """The first four are from 0.1.0. The rest are in the present form, which must outlast any change of settings."""
     source, target = write(tmp_path / "in/sub/a.wav", noisy()), write(tmp_path / "out/sub/a.wav", noisy() / 2)
     Path("out/.voxsift-done").write_text("\n" + json.dumps([fingerprint(source), settings, fingerprint(target)]))
     assert statuses(run(f"in -o out {words}")) == ["skipped"]

@@ -12,7 +12,9 @@ from voxsift.engine.options import Options, resolve
 from voxsift.engine.samples import check_rate
 from voxsift.errors import VoxsiftError
 
-_FIRST_GUIDED = "Guided(adapt=True, factorise=True, guide=True, cancel_hum=True, spare=True, weights='')"
+_FIRST_GUIDED = (
+    "Guided(adapt=True, factorise={factorise}, guide={guide}, cancel_hum={cancel_hum}, spare=True, weights={weights!r})"
+)
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Recipe:
         tuned = _changes(method, type(method)())
         texts = [repr((method.name, sorted(tuned.items()), sorted(chosen.items()), profiles, method.stamp()))]
         if chosen.keys() <= {"voice", "noise", "max_reduction_db", "latency_ms", "link_channels", "noise_from"}:
-            described = _FIRST_GUIDED if method.name == "guided" and not tuned else method
+            described = _FIRST_GUIDED.format(**vars(method)) if method.name == "guided" else method
             texts.append(
                 f"('0.1.0', Recipe(options=Options(method={described}"
                 f", voice={options.voice}, noise={options.noise}, max_reduction_db={options.max_reduction_db}"
