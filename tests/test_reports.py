@@ -131,3 +131,11 @@ def test_a_folders_report_is_bounded_and_plays_the_worst_of_each_kind(cli, tmp_p
     assert [row["values"][1] for row in data["rows"] if row["sounds"]] == [0, 1, 2, 3, 4, 6000, 6001]
     assert (len(data["rows"]), data["total"]) == (5000, 20000)
     assert (tmp_path / "r.html").stat().st_size < 2e6
+
+
+def test_with_mono_a_talker_on_a_later_track_does_not_count_as_removed(cli, tmp_path):
+    speech = example(16000, 6)[0]
+    write(tmp_path / "a.wav", np.stack([np.r_[speech, 0 * speech], np.r_[0 * speech, speech]], axis=1))
+    assert cli("enhance", "a.wav", "--mono", "--max-reduction", 1, "--report", "r.html")[0] == 0
+    kept, removed = data_of(tmp_path / "r.html")["totals"]
+    assert removed < kept - 15

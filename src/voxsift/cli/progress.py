@@ -48,12 +48,12 @@ def watching(tasks: Sequence[Task], also: Listener | None) -> Iterator[tuple[Lis
             )
             shown = bar.get_time()
 
-    def listen(track: Track, noisy: np.ndarray, cleaned: np.ndarray) -> None:
+    def listen(track: Track, noisy: np.ndarray, mixed: np.ndarray, cleaned: np.ndarray) -> None:
         nonlocal heard
         heard += len(cleaned) / track.rate
         show()
         if also:
-            also(track, noisy, cleaned)
+            also(track, noisy, mixed, cleaned)
 
     def follow(outcomes: Iterable[Outcome]) -> Iterator[Outcome]:
         nonlocal total, finished, heard

@@ -41,13 +41,13 @@ class Report:
         self._energies = np.zeros((2 * _COLUMNS, 2))
         self._heard = self._span = 0
 
-    def listen(self, track: Track, noisy: np.ndarray, cleaned: np.ndarray) -> None:
-        """Take blocks that line up. If `cleaned` has one channel for many, it is compared with the first."""
+    def listen(self, track: Track, noisy: np.ndarray, mixed: np.ndarray, cleaned: np.ndarray) -> None:
+        """Take blocks that line up. `mixed` is `noisy` with the channels of `cleaned`."""
         if not self._rate:
             self._rate, self._span = track.rate, round(_LEVEL_SECONDS * track.rate)
             self._gauge, self._cutter = _Gauge(track), Cutter(PART_SECONDS * track.rate)
         self._gauge.add(noisy)
-        for stretch in self._cutter.add(finite(np.hstack([noisy[:, : cleaned.shape[1]], cleaned]))):
+        for stretch in self._cutter.add(finite(np.hstack([mixed, cleaned]))):
             self._take(*np.hsplit(stretch, 2))
 
     def write(self, path: Path, row: Mapping[str, Any]) -> None:

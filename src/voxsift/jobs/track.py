@@ -22,8 +22,8 @@ from voxsift.jobs.profiles import learn_stretch
 from voxsift.jobs.recipe import Recipe
 from voxsift.stages.base import Queue, ThreadPool
 
-Listener = Callable[[Track, np.ndarray, np.ndarray], None]
-"""Is told each stretch of the first track, before and after cleaning."""
+Listener = Callable[[Track, np.ndarray, np.ndarray, np.ndarray], None]
+"""Is told each stretch of the first track: as it was read, with its channels mixed as the output's are, and cleaned."""
 
 
 class TrackRun:
@@ -47,7 +47,8 @@ class TrackRun:
         self.is_clean = self._foreseen is not None and self._foreseen.verdict == "clean"
         if listener:  # so that it hears of a track with no samples too
             nothing = np.empty((0, track.channels), np.float32)
-            listener(track, nothing, nothing[:, :1] if recipe.options.mono else nothing)
+            mixed = nothing[:, :1] if recipe.options.mono else nothing
+            listener(track, nothing, mixed, mixed)
 
     def assessment(self) -> Assessment | None:
         """To be asked for once, at the end."""
@@ -58,7 +59,7 @@ class TrackRun:
         self.length = self._foreseen_length
         if self._listener:
             for block in map(finite, self.track.blocks()):
-                self._listener(self.track, block, block)
+                self._listener(self.track, block, block, block)
 
     def output(self, stored_as: str, scratch: Callable[[], BinaryIO]) -> Callable[[Amends], Iterator[np.ndarray]]:
         """What gives the blocks to write. With a loudness it may be called again, which cleans nothing again."""
@@ -94,7 +95,7 @@ class TrackRun:
                 self.erasure.add(before, after)
             whole = replaced(noisy, self._channels, after) if self._some else after
             if self._listener:
-                self._listener(self.track, noisy, whole)
+                self._listener(self.track, noisy, noisy if self._some else before, whole)
             yield after if self._channels else whole
 
     def _cleaned(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
