@@ -12,7 +12,7 @@ from scipy import signal
 
 import voxsift
 from helpers import error_db, example, names, write
-from voxsift.audio.files import read_whole
+from voxsift.audio.files import open_recording, read_whole
 from voxsift.engine.options import resolve
 from voxsift.finishing.blocks import stretches
 from voxsift.finishing.declip import ClipFinder, declipped
@@ -289,3 +289,11 @@ def test_a_low_bit_rate_is_made_up_for_without_cleaning_again(tmp_path, monkeypa
     )
     assert (lufs(out, rate), peak_db(out) < -1) == (pytest.approx(-16, abs=0.35), True)
     assert (cleaners.call_count, writes.call_count > 1, names(tmp_path)) == (1, True, ["a.opus", "a.wav"])
+
+
+def test_each_lossy_track_is_levelled_by_itself(ffmpeg, tmp_path):
+    write(tmp_path / "a.wav", np.tile(speech(0, 48000), 2), 48000)
+    source = ffmpeg("-i a.wav -map 0 -map 0 -c:a libopus -b:a:0 128k -b:a:1 12k a.mka")
+    for each in open_recording(voxsift.enhance_file(source, max_reduction_db=0, loudness=-16)).tracks:
+        out = np.concatenate(list(each.blocks()))
+        assert (lufs(out, each.rate), peak_db(out) < -1) == (pytest.approx(-16, abs=0.35), True)

@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -87,29 +87,38 @@ def _write(recording: Recording, runs: list[TrackRun], draft: Path, suffix: str,
         def scratch() -> BinaryIO:
             return files.enter_context(tempfile.TemporaryFile(dir=draft.parent))
 
-        outputs = [run.output(coding(recording, run.track, suffix), scratch) for run in runs]
+        codings = [coding(recording, run.track, suffix) for run in runs]
+        outputs = [run.output(stored_as, scratch) for run, stored_as in zip(runs, codings, strict=True)]
 
-        def write(amends: Amends) -> Audit:
-            signals, channels = [output(amends) for output in outputs], 1 if recipe.options.mono else None
+        def write(amends: Mapping[int, Amends]) -> Audit:
+            signals = [output(amends.get(number, Amends())) for number, output in enumerate(outputs)]
+            channels = 1 if recipe.options.mono else None
             return write_like(
                 recording, signals, draft, suffix, rate=recipe.rate, bitrate=recipe.bitrate, channels=channels
             )
 
-        lossy, target = coding(recording, runs[0].track, suffix) == "lossy", recipe.options.loudness
+        lossy, target = [i for i, stored_as in enumerate(codings) if stored_as == "lossy"], recipe.options.loudness
         if lossy and target is not None and not recipe.keep_channels:  # which the measure would count
-            return _on_target(write, draft, target)
-        return write(Amends())
+            return _on_target(write, draft, lossy, target)
+        return write({})
 
 
-def _on_target(write: Callable[[Amends], Audit], draft: Path, loudness: float) -> Audit:
-    """`write` the draft, and again while its codec leaves the loudness or the peaks wrong."""
-    audit, rewrites = write(amends := Amends()), 0
-    while more := amends_for((track := open_recording(draft).tracks[0]).blocks, track.rate, loudness):
+def _on_target(write: Callable[[Mapping[int, Amends]], Audit], draft: Path, lossy: list[int], loudness: float) -> Audit:
+    """`write` the draft, and again while a codec leaves the loudness or the peaks of the `lossy` tracks wrong."""
+
+    def misses() -> dict[int, Amends]:
+        tracks = ((number, track) for number, track in enumerate(open_recording(draft).tracks) if number in lossy)
+        return {number: more for number, track in tracks if (more := amends_for(track.blocks, track.rate, loudness))}
+
+    amends = dict.fromkeys(lossy, Amends())
+    audit, rewrites = write(amends), 0
+    while missed := misses():
         if (rewrites := rewrites + 1) > _MOST_REWRITES:
             audit.notes.append("at this bit rate the codec spoils the loudness or the peaks; raise --bitrate")
             break
-        # After the first try, much of a miss is the codec's chance.
-        amends = Amends(amends.louder_db + more.louder_db / rewrites, amends.lower_peaks_db + more.lower_peaks_db)
+        for number, more in missed.items():  # after the first try, much of a miss is the codec's chance
+            louder_db, lower_peaks_db = amends[number]
+            amends[number] = Amends(louder_db + more.louder_db / rewrites, lower_peaks_db + more.lower_peaks_db)
         with warnings.catch_warnings(action="ignore"):  # they were given the first time
             audit = write(amends)
     return audit
@@ -137,5 +146,8 @@ def _opened(source: Path, recipe: Recipe) -> Recording:
 
 @contextmanager
 def _pool(threads: int) -> Iterator[ThreadPool]:
-    with ThreadPoolExecutor(threads) as executor:
+    executor = ThreadPoolExecutor(threads)
+    try:
         yield ThreadPool(executor.map, threads) if threads > 1 else NO_POOL
+    finally:
+        executor.shutdown(cancel_futures=True)
