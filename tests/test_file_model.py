@@ -1,6 +1,5 @@
 """The model for files, which cleans overlapping stretches."""
 
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -9,6 +8,7 @@ import pytest
 
 import voxsift
 from helpers import error_db, example, write
+from voxsift.audio.files import read_whole
 from voxsift.engine.cleaner import Cleaner
 from voxsift.engine.options import resolve
 from voxsift.evaluation.scores import si_sdr
@@ -16,8 +16,7 @@ from voxsift.stages.base import NO_POOL, ThreadPool
 from voxsift.store.profile import BUNDLED
 
 RATE, SEAM = 8000, 20 * 8000
-FILES = voxsift.Guided(weights=BUNDLED / "files.safetensors")
-clean = partial(voxsift.enhance, rate=RATE, method=FILES)
+clean = partial(voxsift.enhance, rate=RATE)
 
 
 @pytest.fixture(scope="module")
@@ -31,9 +30,7 @@ def talk():
 def test_neither_threads_nor_blocks_change_a_sample(talk, threads, block):
     _, x, expected = talk
     with ThreadPoolExecutor(threads) as executor:
-        cleaner = Cleaner(
-            RATE, 1, resolve(method=FILES), pool=ThreadPool(executor.map, threads) if threads > 1 else NO_POOL
-        )
+        cleaner = Cleaner(RATE, 1, resolve(), pool=ThreadPool(executor.map, threads) if threads > 1 else NO_POOL)
         pieces = list(cleaner.all_of(x[start : start + block, None] for start in range(0, len(x), block)))
     np.testing.assert_array_equal(np.concatenate(pieces)[:, 0], expected)
     assert max(map(len, pieces)) <= max(block, RATE)
@@ -49,22 +46,31 @@ def test_stretches_join_without_a_seam(talk):
 @pytest.mark.parametrize("extra", [-81, 0, 1, 80 * 99, 80 * 100, 80 * 101])
 def test_a_signal_may_end_anywhere_near_a_seam(talk, extra):
     _, x, whole = talk
-    parts = voxsift.decompose(x[: SEAM + extra], RATE, method=FILES)
+    parts = voxsift.decompose(x[: SEAM + extra], RATE)
     assert error_db(parts.enhanced[: SEAM - RATE], whole[: SEAM - RATE]) < -30
     assert len(parts.enhanced) == SEAM + extra
     assert len(parts.speech) == len(parts.gains) == len(parts.activations)
 
 
-def test_memory_does_not_grow_with_length(talk, tmp_path, monkeypatch):
-    monkeypatch.setattr("voxsift.methods.guided.files._STRETCH", 400)  # so that 45 s fill every thread
-    peaks = []
-    for repeats in (1, 3):
-        source = write(tmp_path / "a.wav", np.tile(talk[1], repeats), RATE)
-        tracemalloc.start()
-        voxsift.enhance_file(source, overwrite=True, method=FILES)
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
-    assert peaks[1] < 1.2 * peaks[0]
+@pytest.mark.parametrize("cores", [1, 2])
+@pytest.mark.parametrize("channels", [1, 2])
+def test_a_file_gives_the_samples_of_its_array_on_one_core_or_two(talk, tmp_path, monkeypatch, cores, channels):
+    monkeypatch.setattr("voxsift.jobs.file.cores", lambda: cores)
+    x = np.stack([np.roll(talk[1], 3 * channel) for channel in range(channels)], axis=1)
+    target = voxsift.enhance_file(write(tmp_path / "a.wav", x, RATE, subtype="FLOAT"))
+    np.testing.assert_array_equal(read_whole(target)[0], clean(x))
+
+
+@pytest.mark.parametrize(("rate", "channels"), [(16000, 1), (48000, 1), (48000, 2), (48000, 8), (96000, 8)])
+def test_what_waits_is_bounded_with_many_channels_and_cores(rate, channels):
+    cleaner = Cleaner(rate, channels, resolve(link_channels=False), pool=ThreadPool(map, 64))
+    assert cleaner.latency * channels < 10e6
+
+
+def test_shorter_stretches_give_nearly_the_same(talk, monkeypatch):
+    monkeypatch.setattr("voxsift.methods.guided.files._MOST_BINS", 0)
+    speech, x, expected = talk
+    assert si_sdr(speech, clean(x)) > si_sdr(speech, expected) - 0.3
 
 
 def test_it_hears_the_future():
@@ -76,4 +82,4 @@ def test_it_hears_the_future():
 
 def test_its_weights_are_refused_live():
     with pytest.raises(voxsift.VoxsiftError, match="for files only"):
-        voxsift.Stream(RATE, method=FILES)
+        voxsift.Stream(RATE, method=voxsift.Guided(weights=BUNDLED / "files.safetensors"))

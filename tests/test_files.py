@@ -329,6 +329,7 @@ def test_damaged_files_give_a_result_or_a_clear_error(tmp_path, name):
 )
 def test_memory_does_not_grow_with_length(tmp_path, method, monkeypatch):
     monkeypatch.setattr("voxsift.engine.learn.MAX_CLIPS", 4)
+    monkeypatch.setattr("voxsift.methods.guided.files._STRETCH", 400)  # so that 50 s fill every thread
     peaks = []
     for repeats in (1, 25, 100):
         source = write(tmp_path / "a.wav", np.tile(noisy(8000), repeats), 8000)

@@ -3,6 +3,7 @@
 Numba would inspect every array of a state at every call. A `Box` lays the state out once, as Numba itself would.
 """
 
+import ctypes
 from collections.abc import Callable
 from typing import Any
 
@@ -39,6 +40,12 @@ class Routine:
         self.box = Box(state)
         self.compiled = entry(function, types.void(self.box._numba_type_, *arguments))
         self.addresses = self.compiled.address, self.box.address
+
+
+def run_once(function: Callable[[Any], None], state: tuple) -> None:
+    """Call `function(box)` from Python, with the GIL released. For a large state it compiles sooner than a `kernel`."""
+    routine = Routine(function, state)
+    ctypes.CFUNCTYPE(None, ctypes.c_void_p)(routine.compiled.address)(routine.box.address)
 
 
 @intrinsic

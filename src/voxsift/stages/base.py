@@ -123,6 +123,13 @@ class Queue:
             count -= len(oldest)
         return taken[0] if len(taken) == 1 else np.concatenate(taken)
 
+    def peek(self, start: int, stop: int) -> Iterator[np.ndarray]:
+        """Views of the frames from `start` to `stop`, counted from the oldest. They stay in the queue."""
+        for piece in self._pieces:
+            if start < len(piece) and stop > 0:
+                yield piece[max(0, start) : stop]
+            start, stop = start - len(piece), stop - len(piece)
+
 
 @inner
 def copy_bins(spectrum: np.ndarray, out: np.ndarray) -> None:

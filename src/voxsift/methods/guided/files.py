@@ -6,34 +6,27 @@ once, and the result does not depend on that number.
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxsift.kernels.jit import kernel
+from voxsift.kernels.boxes import run_once
 from voxsift.methods.base import MethodStage
 from voxsift.methods.guided.cells import BINS
 from voxsift.methods.guided.dictionaries import ISOLATE_HINT, Dictionaries
-from voxsift.methods.guided.gains import PAST_Y, Decision, clean_step, decide, remember, start_decision
-from voxsift.methods.guided.network import Activity, Weights, decode, embed, follow, repeat, start_activity
-from voxsift.methods.guided.observer import (
-    Observer,
-    explained,
-    measure,
-    note_fit,
-    observe,
-    preview,
-    start_fits,
-    start_observer,
-)
+from voxsift.methods.guided.gains import PAST_Y, clean_step, decide, remember, start_decision
+from voxsift.methods.guided.network import Weights, decode, embed, follow, repeat, start_activity
+from voxsift.methods.guided.observer import explained, measure, note_fit, observe, preview, start_fits, start_observer
 from voxsift.methods.guided.weights import LOOK_AHEAD
 from voxsift.stages.base import PIECE, Feed, Queue
 
 # In steps of 10 ms
-_STRETCH, _FADE = 2000, 30
+_STRETCH, _SHORTEST, _FADE = 2000, 500, 30
 _BEFORE, _AFTER = 300, 100  # what the network hears on either side of a stretch
 _BEFORE_ISOLATING = 3300  # the main talker may be silent for half a minute
-_MOST_AT_ONCE = 8  # stretches, which bounds memory
+# These bound memory. With many channels or a high rate, stretches are shorter and fewer are cleaned at once.
+_MOST_BINS = 6_500_000  # in all frames and channels of a stretch; twice as many may wait
+_MOST_AT_ONCE = 5  # stretches; the other stages could not keep more threads busy
 
 
 class _Cleaned(NamedTuple):
@@ -50,11 +43,13 @@ class FileStage(MethodStage):
         super().__init__(feed)
         self._model = dictionaries, weights, backward, factorise
         self._before = _BEFORE_ISOLATING if dictionaries.hints[ISOLATE_HINT, 0] else _BEFORE
-        meanwhile = min(feed.pool.threads // feed.channels, _MOST_AT_ONCE) if feed.pool.threads > 1 else 0
+        fitting = _MOST_BINS // (feed.channels * feed.framing.bins)
+        self._length = min(_STRETCH, max(fitting, _SHORTEST, self._before // 3))
+        meanwhile = min(feed.pool.threads // feed.channels, _MOST_AT_ONCE, max(0, 2 * fitting // self._length - 1))
         self.modelled = min(BINS, feed.framing.bins)
-        self.look_ahead = (1 + meanwhile) * _STRETCH + _AFTER
-        self._waiting, self._ready, self._heard = Queue(), Queue(), Queue()
-        self._context = np.empty((0, feed.channels, self.modelled), np.complex64)  # around the next one's start
+        self.look_ahead = (1 + meanwhile * (feed.pool.threads > 1)) * self._length + _AFTER
+        self._waiting, self._ready = Queue(), Queue()
+        self._context = np.empty((0, feed.channels, self.modelled), np.complex64)  # the steps before the next stretch
         self._taken = self._started = self._collected = self._given = 0  # steps so far
         self._running: deque[tuple[int, Iterable[_Cleaned]]] = deque()
         self._fading: list[np.ndarray] = []
@@ -62,10 +57,9 @@ class FileStage(MethodStage):
 
     def process(self, spectra: np.ndarray, reference: np.ndarray | None = None) -> np.ndarray:
         self._waiting.push(spectra)
-        self._heard.push(spectra[:, :, : self.modelled])
         self._taken += len(spectra)
-        while self._taken - self._started >= _STRETCH + _AFTER:
-            self._start(_STRETCH)
+        while self._taken - self._started >= self._length + _AFTER:
+            self._start(self._length)
         return self._give(self._taken - self.look_ahead - self._given)
 
     def finish(self) -> Iterator[np.ndarray]:
@@ -79,24 +73,28 @@ class FileStage(MethodStage):
 
     def _start(self, length: int) -> None:
         """Have the pool clean the next `length` steps."""
-        end, first = min(self._started + length + _AFTER, self._taken), min(self._started, self._before)
-        fresh = end - self._started - (len(self._context) - first)
-        heard = np.concatenate([self._context, self._heard.pop(fresh)]) if fresh else self._context
-        wanted = slice(first, min(first + length + _FADE, len(heard)))
+        first, heard = len(self._context), [self._context, *self._ahead(0, length + _AFTER)]
 
         def clean(channel: int) -> _Cleaned:
             dictionaries, weights, backward, factorise = self._model
-            spectra = heard[:, channel].copy()
+            spectra = np.concatenate([piece[:, channel] for piece in heard])
+            last = min(first + length + _FADE, len(spectra))
             observer, steps = start_observer(self.feed.framing, dictionaries, factorise), len(spectra) + LOOK_AHEAD
             fits = start_fits(observer, steps * self.feed.detail)
             if spectra.any():  # a copy of another channel arrives as silence
                 state = observer, start_activity(weights, steps), start_decision(steps)
-                _clean(spectra, wanted.start, wanted.stop, weights, backward, *state, fits)
-            return _Cleaned(spectra[wanted], fits[first : first + length])
+                run_once(_clean, (spectra, first, last, weights, backward, *state, fits))
+            return _Cleaned(spectra[first:last], fits[first : first + length])
 
         self._running.append((length, self.feed.pool.map(clean, range(self.feed.channels))))
+        latest = self._ahead(length - self._before, length)
+        self._context = np.concatenate([self._context[max(0, first + length - self._before) :], *latest])
         self._started += length
-        self._context = heard[max(0, first + length - self._before) :].copy()
+
+    def _ahead(self, start: int, stop: int) -> list[np.ndarray]:
+        """Views of the modelled bins of the steps that have come, counted from the first that is not yet started."""
+        at = self._started - self._given
+        return [piece[:, :, : self.modelled] for piece in self._waiting.peek(at + max(0, start), at + stop)]
 
     def _collect(self) -> None:
         """Wait for the oldest stretch, and fade into it from the one before."""
@@ -122,19 +120,9 @@ class FileStage(MethodStage):
         return out
 
 
-@kernel
-def _clean(
-    spectra: np.ndarray,
-    first: int,
-    last: int,
-    w: Weights,
-    backward: np.ndarray,
-    o: Observer,
-    a: Activity,
-    decision: Decision,
-    fits: np.ndarray,
-) -> None:
+def _clean(box: Any) -> None:
     """Clean `spectra[first:last]` in place, hearing all of them. Digital silence leaves the memory alone."""
+    spectra, first, last, w, backward, o, a, decision, fits = box[0]
     steps, past = len(spectra), decision.past
     preview(spectra, o)
     for t in range(steps):
