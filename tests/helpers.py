@@ -40,6 +40,10 @@ def error_db(actual, expected):
     return 10 * np.log10((np.sum((actual - expected) ** 2) + 1e-300) / np.sum(expected**2))
 
 
+def change_db(after, before):
+    return 20 * np.log10(after.std() / before.std() + 1e-9)
+
+
 def same_sound(path, other):
     """To the last bit but one, since kernels may round otherwise when freshly compiled than when cached."""
     ours, theirs = (soundfile.read(p, dtype="int16")[0].astype(int) for p in (path, other))

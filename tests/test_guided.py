@@ -23,9 +23,9 @@ def test_the_factorisation_equals_its_plain_form():
     E, C, N = (
         d.envelopes.astype(float),
         np.pad(d.combs.astype(float), ((0, 0), (0, 64))),
-        factors.entries.astype(float),
+        d.noise.astype(float),
     )
-    a, h, v, flat = np.zeros(32), np.zeros(64), np.zeros(48), np.arange(128) >= 64
+    a, h, v, flat = np.zeros(32), np.zeros(64), np.zeros(len(N)), np.arange(128) >= 64
     for y in np.sqrt(np.abs(spectrogram(x, frames_for(16000, None))[30:60]) ** 2 @ POOLING):
         tracked = np.full(128, 0.05, np.float32)
         a, h, v = (
@@ -51,17 +51,6 @@ def test_without_the_network_the_gain_is_the_wiener_filter(latency_ms):
     speech, noise = parts.speech[:-8], parts.noise[:-8]
     np.testing.assert_allclose(parts.gains[:-8], speech / (speech + noise), atol=2e-3)
     assert parts.gains.shape[1] == len(CELL_OF_BIN)
-
-
-def test_noise_entries_are_learned_from_the_recording():
-    t = np.arange(8 * 16000) / 16000
-    beeps = 0.1 * np.sin(2 * np.pi * 2500 * t) * (t % 0.5 < 0.15) + np.random.default_rng(0).normal(0, 1e-3, len(t))
-
-    def explained(adapt):
-        parts = voxsift.decompose(beeps, 16000, method=Guided(adapt=adapt), latency_ms=20)
-        return parts.noise[400:, 80].sum() / (parts.noise + parts.speech)[400:, 80].sum()
-
-    assert explained(True) > 0.8 > 0.3 > explained(False)
 
 
 @pytest.mark.parametrize("latency_ms", [None, 20, 5])

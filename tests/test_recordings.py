@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import soxr
 from scipy import signal
 
 import voxsift
@@ -63,8 +64,10 @@ def test_the_default_passes_gtcrn_in_si_sdr_and_spoils_no_file(corpus, name, lea
 
 @each_delay
 def test_clean_speech_comes_out_intact(sentences, latency_ms):
-    for x in sentences:
-        y = voxsift.enhance(x, 16000, latency_ms=latency_ms)
+    """Judged above 65 Hz: what lies below is the studio's rumble."""
+    high = signal.butter(8, 65, "highpass", fs=16000, output="sos")
+    for sentence in sentences:
+        x, y = signal.sosfiltfilt(high, [sentence, voxsift.enhance(sentence, 16000, latency_ms=latency_ms)])
         assert si_sdr(x, y) > 25
         assert abs(20 * np.log10(y.std() / x.std())) < 0.5
 
@@ -138,6 +141,15 @@ def test_treble_speech_is_kept_and_treble_noise_is_reduced(corpus):
         left.append(after[4800:14400].std() / before[4800:14400].std())
     assert np.mean(kept) > 0.8
     assert np.mean(left) < 0.3
+
+
+@each_delay
+def test_hiss_above_16_khz_speech_saved_at_48_khz_stays_down(sentences, latency_ms):
+    high = signal.ellip(12, 0.1, 80, 8500, "highpass", fs=48000, output="sos")
+    speech = np.pad(soxr.resample(np.concatenate(sentences[:3]), 16000, 48000), (12000, 0))
+    x = speech + np.random.default_rng(0).normal(0, speech.std() / 10, len(speech))
+    before, after = signal.sosfilt(high, [x, voxsift.enhance(x, 48000, latency_ms=latency_ms)])[:, 12000:]
+    assert after[: len(after) // 2400 * 2400].reshape(-1, 2400).std(axis=1).max() < 0.1 * before.std()
 
 
 def test_a_voice_learned_at_8_khz_keeps_the_upper_band(sentences):

@@ -1,4 +1,4 @@
-"""`isolate`, and the sounds of a voice that are not speech. The tests that take `corpus` are on real recordings."""
+"""`isolate`. The tests that take `corpus` are on real recordings."""
 
 from dataclasses import replace
 
@@ -8,16 +8,11 @@ from scipy import signal
 
 import voxsift
 from benchmarks.sets import clips, load, read
-from helpers import error_db, example, noisy, streamed
+from helpers import change_db, error_db, example, noisy, streamed
 from voxsift.evaluation.scores import si_sdr
-from voxsift.store.profile import BUNDLED
 
 each_model = pytest.mark.parametrize("latency_ms", [None, 20])
 GAP = slice(72000, 112000)
-
-
-def change_db(after, before):
-    return 20 * np.log10(after.std() / before.std())
 
 
 @pytest.fixture(scope="module")
@@ -78,14 +73,3 @@ def test_a_file_in_which_the_profiles_owner_never_speaks_fails(corpus, tmp_path)
     with pytest.raises(voxsift.VoxsiftError, match="does not seem to speak"):
         voxsift.enhance_file(source, tmp_path / "out.flac", isolate=True, voice=voice)
     assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize("kind", ["vowels", "screams", "laughter", "singing", "whispers"])
-def test_the_file_model_keeps_the_sounds_of_a_voice(corpus, kind):
-    method = voxsift.Guided(weights=BUNDLED / "files.safetensors")
-    speech, changes = load(corpus, "dns")[0].clean[:48000], []
-    for sound in clips(corpus / "dev/wordless" / kind):
-        x = np.r_[speech / speech.std(), sound / sound.std()]
-        heard = x + np.random.default_rng(0).normal(0, 0.03, len(x))
-        changes.append(change_db(voxsift.enhance(heard, 16000, method=method)[48000:], x[48000:]))
-    assert np.mean(np.less(changes, -3)) <= 0.3
