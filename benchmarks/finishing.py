@@ -4,7 +4,7 @@ import io
 import re
 import subprocess
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import partial
 from pathlib import Path
 
@@ -92,11 +92,10 @@ def loudness(corpus: Path) -> None:
     import pyloudnorm
 
     speech = np.concatenate(clips(corpus / "dev/voicebank-48k/noisy"))
-    talk, rows = _conversation(corpus, 0, 5, 1, 10)[0], []
+    talk, found = _conversation(corpus, 0, 5, 1, 10)[0], defaultdict(list)
     cases = [("wav", 8000, 1, None), ("wav", 16000, 1, None), ("flac", 44100, 2, None), ("wav", 96000, 5, None)]
     cases += [(suffix, 48000, 2, kbps) for suffix in ("mp3", "m4a", "opus") for kbps in (48, 128)]
     for suffix, rate, channels, kbps in cases:
-        found = []
         for x, own, target in ((talk, RATE, -16), (speech, 48000, -16), (speech, 48000, -12), (talk, RATE, -23)):
             with tempfile.TemporaryDirectory() as folder:
                 source, x = Path(folder, "in.wav"), soxr.resample(x, own, rate)
@@ -110,9 +109,8 @@ def loudness(corpus: Path) -> None:
                 ]
                 level, peak = map(float, re.findall(r"(?:I|Peak): +(\S+)", summary))
                 other = pyloudnorm.Meter(rate).integrated_loudness(read_whole(out)[0])
-            found.append([abs(other - target), abs(level - target), peak])
-        name = f"{suffix}, {rate / 1000:g} kHz, {channels} ch" + f", {kbps} kb/s" * bool(kbps)
-        rows.append([name, *(f"{x:.1f}" for x in np.max(found, axis=0))])
+            found[suffix if kbps else "wav, flac"].append([abs(other - target), abs(level - target), peak])
+    rows = [[name, *(f"{x:.1f}" for x in np.max(each, axis=0))] for name, each in found.items()]
     publish("loudness", ["Output", "Error by pyloudnorm, LU", "By FFmpeg, LU", "True peak, dBTP"], rows)
 
 

@@ -82,7 +82,7 @@ def tracks(corpus: Path) -> None:
     )
     first = np.arange(len(voices[0])) // (3 * RATE) % 2
     rows = []
-    for label, bleed in {"None": 0, "20 dB down": 0.1, "12 dB down": 0.25, "6 dB down": 0.5, "3 dB down": 0.7}.items():
+    for label, bleed in {"None": 0, "12 dB down": 0.25, "6 dB down": 0.5, "3 dB down": 0.7}.items():
         cells = []
         for latency_ms in FORMS.values():
             changes = []

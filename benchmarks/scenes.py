@@ -52,14 +52,14 @@ def talkers(scenes: Path, corpus: Path) -> None:
 def isolating(scenes: Path) -> None:
     """What a voice agent gets of a talker in the background. It needs torch and transformers."""
     background = [(main[:, 0], x[:, 0]) for main, x in scene(scenes, "background")]
-    truths, rows = [transcript(TINY, main) for main, _ in background], []
+    truths, rows = [_turns(main) for main, _ in background], []
     for label, options in {
         "Unprocessed": None,
         "20 ms": {"latency_ms": 20},
         "20 ms, `isolate`": {"latency_ms": 20, "isolate": True},
         "Files, `isolate`": {"isolate": True},
     }.items():
-        heard = [transcript(TINY, _clean(x, **options) if options else x) for _, x in background]
+        heard = [_turns(_clean(x, **options) if options else x) for _, x in background]
         errors = sum(map(word_errors, truths, heard)) / len(" ".join(truths).split())
         gaps = f"{100 * np.mean([_speaking(x, options) for _, x in background]):.1f}" if "ms" in label else ""
         rows.append([label, f"{100 * errors:.1f}", gaps])
@@ -98,6 +98,11 @@ def _fails(speaker, voice):
                 raise
             return True
     return False
+
+
+def _turns(x):
+    """The words before and after the middle of the gap. Given a whole clip, whisper often stops at its silence."""
+    return " ".join(transcript(TINY, half) for half in np.split(x, [88000]))
 
 
 def _speaking(x, options):
