@@ -47,7 +47,9 @@ def parametric_paper(corpus: Path) -> None:
     for specific, condition in ((True, "specific"), (False, "general")):
         results = {name: data.scores(method, specific, SNRS_DB) for name, method in {"Noisy": None, **METHODS}.items()}
         _plot(results, DOCS / f"images/parametric-{condition}.png")
-        rows += [[condition, name, *_cells(scores.mean(axis=(0, 1)), "")] for name, scores in results.items()]
+        for name, scores in results.items():
+            if (learned := "NMF" in name) or specific:  # the others are the same in both conditions
+                rows.append([condition if learned else "none", name, *_cells(scores.mean(axis=(0, 1)), "")])
         for ours, theirs in (
             ("ParNMF-abs", "NonParNMF-abs"),
             ("ParNMF-pow", "NonParNMF-pow"),
