@@ -11,12 +11,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxsift.kernels.boxes import run_once
+from voxsift.kernels.jit import inner
 from voxsift.methods.base import MethodStage
 from voxsift.methods.guided.cells import BINS
 from voxsift.methods.guided.dictionaries import ISOLATE_HINT, Dictionaries
 from voxsift.methods.guided.gains import PAST_Y, clean_step, decide, remember, start_decision
-from voxsift.methods.guided.network import Weights, decode, embed, follow, repeat, start_activity
-from voxsift.methods.guided.observer import explained, measure, note_fit, observe, preview, start_fits, start_observer
+from voxsift.methods.guided.network import Activity, Weights, decode, embed, follow, repeat, start_activity
+from voxsift.methods.guided.observer import (
+    Observer,
+    explained,
+    measure,
+    note_fit,
+    observe,
+    preview,
+    start_fits,
+    start_observer,
+)
 from voxsift.methods.guided.weights import LOOK_AHEAD
 from voxsift.stages.base import PIECE, Feed, Queue
 
@@ -25,7 +35,7 @@ _STRETCH, _SHORTEST, _FADE = 2000, 500, 30
 _BEFORE, _AFTER = 300, 100  # what the network hears on either side of a stretch
 _BEFORE_ISOLATING = 3300  # the main talker may be silent for half a minute
 # These bound memory. With many channels or a high rate, stretches are shorter and fewer are cleaned at once.
-_MOST_BINS = 6_500_000  # in all frames and channels of a stretch; twice as many may wait
+_MOST_BINS = 5_000_000  # in all frames and channels of a stretch; twice as many may wait
 _MOST_AT_ONCE = 5  # stretches; the other stages could not keep more threads busy
 
 
@@ -48,9 +58,10 @@ class FileStage(MethodStage):
         meanwhile = min(feed.pool.threads // feed.channels, _MOST_AT_ONCE, max(0, 2 * fitting // self._length - 1))
         self.modelled = min(BINS, feed.framing.bins)
         self.look_ahead = (1 + meanwhile * (feed.pool.threads > 1)) * self._length + _AFTER
-        self._waiting, self._ready = Queue(), Queue()
-        self._context = np.empty((0, feed.channels, self.modelled), np.complex64)  # the steps before the next stretch
-        self._taken = self._started = self._collected = self._given = 0  # steps so far
+        self._waiting = Queue()
+        self._ready: list[np.ndarray] = []  # for each channel, what is left of the latest stretch that was collected
+        self._context = Queue()  # the modelled bins of the steps before the next stretch
+        self._taken = self._started = self._given = 0  # steps so far
         self._running: deque[tuple[int, Iterable[_Cleaned]]] = deque()
         self._fading: list[np.ndarray] = []
         self._fits: list[np.ndarray] = []
@@ -73,7 +84,8 @@ class FileStage(MethodStage):
 
     def _start(self, length: int) -> None:
         """Have the pool clean the next `length` steps."""
-        first, heard = len(self._context), [self._context, *self._ahead(0, length + _AFTER)]
+        first = min(self._started, self._before)
+        heard = [*self._context.peek(0, first), *self._ahead(0, length + _AFTER)]
 
         def clean(channel: int) -> _Cleaned:
             dictionaries, weights, backward, factorise = self._model
@@ -84,11 +96,13 @@ class FileStage(MethodStage):
             if spectra.any():  # a copy of another channel arrives as silence
                 state = observer, start_activity(weights, steps), start_decision(steps)
                 run_once(_clean, (spectra, first, last, weights, backward, *state, fits))
-            return _Cleaned(spectra[first:last], fits[first : first + length])
+            return _Cleaned(spectra[first:last].copy(), fits[first : first + length])
 
         self._running.append((length, self.feed.pool.map(clean, range(self.feed.channels))))
-        latest = self._ahead(length - self._before, length)
-        self._context = np.concatenate([self._context[max(0, first + length - self._before) :], *latest])
+        if (stale := min(first, first + length - self._before)) > 0:
+            self._context.pop(stale)
+        for piece in self._ahead(length - self._before, length):
+            self._context.push(piece.copy())
         self._started += length
 
     def _ahead(self, start: int, stop: int) -> list[np.ndarray]:
@@ -102,9 +116,8 @@ class FileStage(MethodStage):
         cleaned = list(running)
         for (spectra, _), fading in zip(cleaned, self._fading, strict=False):
             spectra[:_FADE] += (fading - spectra[:_FADE]) * np.linspace(1, 0, _FADE, dtype=np.float32)[:, None]
-        self._ready.push(np.stack([spectra[:length] for spectra, _ in cleaned], axis=1))
+        self._ready = [spectra[:length] for spectra, _ in cleaned]
         self._fading = [spectra[length:].copy() for spectra, _ in cleaned]
-        self._collected += length
         if self.feed.detail:
             self._fits.append(np.stack([fits for _, fits in cleaned], axis=2))
 
@@ -112,11 +125,14 @@ class FileStage(MethodStage):
         """The next `count` steps. They leave at the pace that they came, so later stages never get a whole stretch."""
         if count <= 0:
             return self.out.silence(0)
+        out = rest = self._waiting.pop(count).copy()
         self._given += count
-        while self._collected < self._given:
-            self._collect()
-        out = self._waiting.pop(count).copy()
-        out[:, :, : self.modelled] = self._ready.pop(count)
+        while len(rest):
+            if not self._ready:
+                self._collect()
+            some = min(len(rest), len(self._ready[0]))
+            np.stack([spectra[:some] for spectra in self._ready], axis=1, out=rest[:some, :, : self.modelled])
+            rest, self._ready = rest[some:], [spectra[some:] for spectra in self._ready if len(spectra) > some]
         return out
 
 
@@ -124,15 +140,7 @@ def _clean(box: Any) -> None:
     """Clean `spectra[first:last]` in place, hearing all of them. Digital silence leaves the memory alone."""
     spectra, first, last, w, backward, o, a, decision, fits = box[0]
     steps, past = len(spectra), decision.past
-    preview(spectra, o)
-    for t in range(steps):
-        audible = measure(spectra[t], o)
-        if audible:
-            observe(spectra[t], o)
-            embed(o.features, w, a, a.skips[t], a.trunks[t])
-        remember(o, audible, past[t])
-        if len(fits):
-            note_fit(o, audible, fits[t])
+    _hear(spectra, o, w, a, past, fits)
     for block in range(len(backward)):
         for i in range(steps):
             t = steps - 1 - i if backward[block] else i
@@ -146,3 +154,17 @@ def _clean(box: Any) -> None:
             decode(w, a, t, True, decision.outputs)
             decide(decision, past[t])
             clean_step(decision, o, t, 1, spectra[t])
+
+
+@inner
+def _hear(spectra: np.ndarray, o: Observer, w: Weights, a: Activity, past: np.ndarray, fits: np.ndarray) -> None:
+    """Observe and embed every step. Numba would compile `observe` again if a routine called it as well as `preview`."""
+    preview(spectra, o)
+    for t in range(len(spectra)):
+        audible = measure(spectra[t], o)
+        if audible:
+            observe(spectra[t], o)
+            embed(o.features, w, a, a.skips[t], a.trunks[t])
+        remember(o, audible, past[t])
+        if len(fits):
+            note_fit(o, audible, fits[t])
