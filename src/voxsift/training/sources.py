@@ -38,7 +38,9 @@ class Sources:
         # Long files of speech come up more often, but not in proportion, which favours variety.
         self._speech_odds = _odds(corpus.speech, 0.65)
         # Noise with a pitch, such as barks, cries and music, is the hardest to tell from a voice.
-        self._noise_odds = _odds(corpus.noise, 0.75, [1 + 2.5 * x for x in mapper(_pitched, corpus.noise)])
+        pitched = np.array(list(mapper(_pitched, corpus.noise)))
+        self._noise_odds = _odds(corpus.noise, 0.75, 1 + 2.5 * pitched)
+        self._event_odds = _odds(corpus.noise, 0.4, 0.08 + pitched)
         self._seed = seed
         self._enrolable = [i for i, clip in enumerate(corpus.speech) if len(clip) > 1.8 * ENROLMENT] or [0]
         self._hiss = np.random.default_rng(seed).standard_normal(60 * RATE, np.float32)
@@ -115,6 +117,15 @@ class Sources:
         if random.random() < 0.15:
             total *= np.exp(random.uniform(0.2, 0.7) * wander(random, length, log_uniform(random, 0.3, 4)))
         return total + 1e-4 * self.hiss(random, length)
+
+    def event(self, random: Generator, length: int) -> np.ndarray:
+        """One sound, most often with a pitch, at unit deviation."""
+        recorded = self.corpus.noise[random.choice(len(self.corpus.noise), p=self._event_odds)]
+        clip = recorded if random.random() < 0.85 else self._any(random, "noise")
+        sound = equalise(random, excerpt(random, clip, length, log_uniform(random, 0.8, 1.25)), 4)
+        if random.random() < 0.4:
+            sound = heard(sound, room(random, self.corpus.rooms, random.uniform(0, 15)))
+        return sound / (sound.std() + 1e-9)
 
     def hiss(self, random: Generator, length: int) -> np.ndarray:
         return excerpt(random, self._hiss, length, 1)
