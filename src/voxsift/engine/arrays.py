@@ -20,7 +20,7 @@ def enhance(samples: ArrayLike, rate: int, *, axis: int = 0, **options: Unpack[K
     """Remove the noise from speech. The result has the shape, dtype and timing of `samples`.
 
     Args:
-        samples: (samples,) or (samples, channels), floating-point or integer, at any level.
+        samples: (samples,) or (samples, channels), floating-point or integer, with peaks from 1e-10 to 1e11.
         rate: The sample rate, 8000 to 384000 Hz.
         axis: The axis of time. With -1 the shape is (channels, samples), as in librosa and torchaudio.
         method: A name or a settings object. By default the profiles' method, or else "guided".

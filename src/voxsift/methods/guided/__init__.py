@@ -66,7 +66,7 @@ class Guided(Method):
             raise VoxsiftError("with factorise off, guided cannot use a profile")
         if isolate and voice and "entries" not in voice.arrays:
             raise VoxsiftError("this older voice profile holds too little for isolate; learn it again")
-        name = "files" if self.guide and not request.causal else "modes" if isolate or request.dereverb else "guided"
+        name = "files" if self.guide and not request.causal else "modes" if isolate else "guided"
         arrays = load_weights(self.weights or BUNDLED / f"{name}.safetensors")
         shape, stride = Shape.of(arrays), stride_of(framing)
         if request.causal and not shape.causal:
