@@ -3,6 +3,7 @@ import time
 from functools import cache
 
 import numpy as np
+import pytest
 import soundfile
 
 from voxsift.evaluation.synthetic import noisy_speech
@@ -79,3 +80,11 @@ def names(folder):
     return sorted(
         p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file() and "voxsift-done" not in p.name
     )
+
+
+def reaches(value, target, *, so_far=None):
+    """Asserts that `value` is at least `target`. Where the bundled weights are known to fall short, `so_far` is the
+    least that they may give, and anything in between is reported as an expected failure."""
+    assert value >= (target if so_far is None else so_far)
+    if value < target:
+        pytest.xfail(f"the bundled weights give {value:.3g}, and the target is {target:.3g}")

@@ -50,7 +50,7 @@ def train(
     gigabytes: float = 8,
     learning_rate: float = 6.5e-3,
     snr_weight: float = 0.009,
-    loudness_weight: float = 0.11,
+    loudness_weight: float = 0.25,
     factorise: bool = True,
     check_every: int = 1000,
     seed: int = 0,
