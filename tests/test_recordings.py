@@ -59,7 +59,7 @@ def test_the_default_passes_gtcrn_in_si_sdr_and_spoils_no_file(corpus, name, lea
     pairs = load(corpus, name)
     scores = np.array([si_sdr(p.clean, voxsift.enhance(p.noisy, p.rate, latency_ms=20)) for p in pairs])
     assert scores.mean() > least
-    reaches(min(scores - [si_sdr(p.clean, p.noisy) for p in pairs]), -1, so_far={"voicebank": -2}.get(name))
+    reaches(np.min(scores - [si_sdr(p.clean, p.noisy) for p in pairs]), -1, so_far={"voicebank": -2}.get(name))
 
 
 @each_delay
@@ -71,7 +71,7 @@ def test_clean_speech_comes_out_intact(sentences, latency_ms):
         x, y = signal.sosfiltfilt(high, [sentence, voxsift.enhance(sentence, 16000, latency_ms=latency_ms)])
         ratios.append(si_sdr(x, y))
         assert abs(20 * np.log10(y.std() / x.std())) < 0.5
-    reaches(min(ratios), 25, so_far={5: 24.5}.get(latency_ms))
+    reaches(np.min(ratios), 25, so_far={5: 24.5}.get(latency_ms))
 
 
 @each_delay
@@ -118,8 +118,9 @@ def test_a_profile_helps_and_a_wrong_one_hardly_hurts(corpus):
         np.mean([gain([p], noise=profiles[pairs[i - shift].noise_sample]) for i, p in enumerate(pairs)])
         for shift in (0, 24)
     )
-    assert wrong > gain(pairs) - 0.5
-    reaches(right - gain(pairs), 0.3, so_far=0.25)
+    plain = gain(pairs)
+    assert wrong > plain - 0.5
+    reaches(right - plain, 0.3, so_far=0.25)
 
 
 def test_a_voice_profile_helps_in_babble(corpus, sentences):

@@ -40,7 +40,8 @@ def test_sounds_of_the_voice_are_kept(corpus, kind, most_lost, latency_ms):
 
 def test_a_whisper_with_no_speech_before_it_is_kept(corpus, latency_ms):
     whispers = clips(corpus / "dev/wordless/whispers", RATE)
-    reaches(min(change_db(voxsift.enhance(x, RATE, latency_ms=latency_ms), x) for x in whispers), -3, so_far=-6)
+    changes = [change_db(voxsift.enhance(x, RATE, latency_ms=latency_ms), x) for x in whispers]
+    reaches(np.min(changes), -3, so_far=-6)
 
 
 @pytest.mark.parametrize(
