@@ -63,6 +63,10 @@ def together(cast: Cast) -> Voices:
     voices = cast.voice(talker, cast.distance(), level * cast.between(0, turn), main=True)
     if turn < length:
         voices += cast.voice(sources.talker(random), cast.distance(), cast.between(turn) * gain(random.uniform(-8, 8)))
+    elif not profiled and voices.any() and random.random() < 0.06:  # someone cuts in
+        cut = random.uniform(0, length)
+        level = cast.between(cut, cut + random.uniform(0.5, 4) * RATE) * gain(-random.uniform(0, 14))
+        voices += cast.voice(sources.talker(random), cast.distance(), level)
     if not profiled:
         return Voices(voices[0], voices[1], None)
     # Rivals that cannot be told apart would only teach the network to cut quiet speech.
@@ -87,8 +91,8 @@ def isolated(cast: Cast) -> Voices:
     if length > 20 * RATE or random.random() < 0.75:  # the main talker listens for a while
         pause = start + random.uniform(1.5 * RATE, min(0.6 * length, 6 * RATE))
         level *= 1 - cast.between(pause, pause + length * random.uniform(0.15, 0.85 if length > 20 * RATE else 0.45))
-    if random.random() < 0.15:  # or turns away
-        level *= 1 - cast.between(random.uniform(0.3, 0.8) * length) * (1 - gain(-random.uniform(4, 12)))
+    if random.random() < 0.28:  # or turns away
+        level *= 1 - cast.between(random.uniform(0.3, 0.8) * length) * (1 - gain(-random.uniform(4, 13)))
     if profiled and random.random() < 0.12:  # they never speak
         level *= 0
     alone = random.random() < 0.33

@@ -46,7 +46,7 @@ class Mixer:
         length = RATE * self._chunk_seconds * int(-(-(seconds + dereverb) // self._chunk_seconds))
         cast = Cast(random, sources, length, manner, dereverb)
         clean, others, profiled = isolated(cast) if isolate else together(cast)
-        if random.random() < 0.1:  # or any sound that begins after speech would pass for a scream or a held vowel
+        if random.random() < 0.13:  # or any sound that begins after speech would pass for a scream or a held vowel
             start = random.uniform(0.1, 0.8) * length
             during = cast.between(start, start + random.uniform(1, 6) * RATE)
             if not isolate and random.random() < 0.6:

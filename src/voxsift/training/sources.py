@@ -40,7 +40,7 @@ class Sources:
         # Noise with a pitch, such as barks, cries and music, is the hardest to tell from a voice.
         pitched = np.array(list(mapper(_pitched, corpus.noise)))
         self._noise_odds = _odds(corpus.noise, 0.75, 1 + 2.5 * pitched)
-        self._event_odds = _odds(corpus.noise, 0.4, 0.08 + pitched)
+        self._event_odds = _odds(corpus.noise, 0.2, 0.06 + pitched)
         self._seed = seed
         self._enrolable = [i for i, clip in enumerate(corpus.speech) if len(clip) > 1.8 * ENROLMENT] or [0]
         self._hiss = np.random.default_rng(seed).standard_normal(60 * RATE, np.float32)

@@ -12,6 +12,7 @@ from voxsift.training.chunks import Layout
 from voxsift.training.mixtures import Mixture
 
 _APART = 1 << 40  # each worker goes through consecutive mixtures of its own, since neighbours share their backgrounds
+_MOST_WAITING = 40  # for each layout. Mixtures differ in length, so by chance some layouts fall ever further behind
 
 
 def mapped(function: Callable[[Any], Any], items: Sequence, workers: int, *, pinned: bool = False) -> Iterator:
@@ -37,7 +38,7 @@ class Supply:
             return rota[number % len(rota)].chunked(mixture(worker * _APART + turn))
 
         self._making = mapped(make, range(made, _APART), workers, pinned=device != "cpu")
-        self._waiting: dict[Layout, deque[Tensor]] = {layout: deque() for layout in rota}
+        self._waiting: dict[Layout, deque[Tensor]] = {layout: deque(maxlen=_MOST_WAITING) for layout in rota}
 
     def fresh(self, layout: Layout) -> Iterator[Tensor]:
         while True:
