@@ -36,6 +36,13 @@ def test_neither_threads_nor_blocks_change_a_sample(talk, threads, block):
     assert max(map(len, pieces)) <= max(block, RATE)
 
 
+def test_threads_change_no_sample_with_the_longer_context_of_isolate(talk):
+    with ThreadPoolExecutor(2) as executor:
+        cleaner = Cleaner(RATE, 1, resolve(isolate=True), pool=ThreadPool(executor.map, 2))
+        pieces = list(cleaner.all_of(np.array_split(talk[1][:, None], 7)))
+    np.testing.assert_array_equal(np.concatenate(pieces)[:, 0], clean(talk[1], isolate=True))
+
+
 def test_stretches_join_without_a_seam(talk):
     speech, _, y = talk
     across, within = (slice(at - RATE, at + RATE) for at in (SEAM, SEAM - 5 * RATE))
@@ -71,6 +78,12 @@ def test_shorter_stretches_give_nearly_the_same(talk, monkeypatch):
     monkeypatch.setattr("voxsift.methods.guided.files._MOST_BINS", 0)
     speech, x, expected = talk
     assert si_sdr(speech, clean(x)) > si_sdr(speech, expected) - 0.3
+
+
+def test_the_combs_weights_sum_to_one_at_any_level():
+    for level in (0.1, 10):
+        combs = voxsift.decompose(level * example(RATE)[1], RATE).activations[5:-5, 32:96]
+        np.testing.assert_allclose(combs.sum(axis=1), 1, atol=1e-4)
 
 
 def test_it_hears_the_future():

@@ -250,6 +250,12 @@ def test_full_scale_saturates(tmp_path, subtype):
     assert np.abs(soundfile.read(enhance_file(source))[0] - np.clip(expected, -1, 1)).max() < 0.04
 
 
+def test_a_failure_leaves_no_removed_part(tmp_path):
+    with pytest.raises(VoxsiftError, match="bit rate"):
+        enhance_file(write(tmp_path / "a.wav", noisy()), removed=tmp_path / "r.wav", bitrate=64)
+    assert names(tmp_path) == ["a.wav"]
+
+
 def test_noise_from_audio_a_stretch_or_a_profile_and_the_removed_part(tmp_path):
     noise = noisy() - example()[0]
     source, sample = (

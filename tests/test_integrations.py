@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -161,12 +162,30 @@ def test_livekit_does_not_block_the_loop_while_compiling(compiled):
         processor, frame = VoxsiftProcessor(), rtc.AudioFrame(PCM.tobytes(), 16000, 1, len(PCM))
         processor.stream.max_reduction_db = 6
         assert processor._process(frame).data.tobytes() == PCM.tobytes()
+        assert (processor.stream.latency, processor.stream.speech_probability) == (0, 0)
         compiled.set()
         await processor.ready()
         assert processor._process(frame).data.tobytes() == expected(16000, max_reduction_db=6).tobytes()
         assert processor.stream.latency == Stream(16000).latency
 
     asyncio.run(scenario())
+
+
+def test_adapters_isolate_and_refuse_an_older_profile_at_once():
+    pytest.importorskip("pipecat")
+    rtc = pytest.importorskip("livekit.rtc")
+    from voxsift.integrations import livekit, pipecat
+
+    options = {"isolate": True, "dereverb": True}
+    frame = livekit.VoxsiftProcessor(**options)._process(rtc.AudioFrame(PCM.tobytes(), 16000, 1, len(PCM)))
+    down = through_pipecat(pipecat.VoxsiftProcessor(**options), user_frames("a", None, 16000, PCM))
+    assert frame.data.tobytes() == b"".join(x.audio for x in down) == expected(16000, **options).tobytes()
+
+    async def built():
+        livekit.VoxsiftProcessor(isolate=True, voice=Path(__file__).parent / "profiles/v1-guided-voice.profile")
+
+    with pytest.raises(VoxsiftError, match="learn it again"):
+        asyncio.run(built())
 
 
 def test_adapters_give_one_channel_for_mono():

@@ -106,7 +106,7 @@ def test_a_long_recording_with_one_sentence_left_draws_a_warning_but_is_not_empt
 def test_isolating_nobody_fails_however_many_tracks_are_written(tmp_path, monkeypatch, name):
     monkeypatch.setattr("voxsift.jobs.track.Cleaner", lambda *_, **__: Mock(all_of=lambda x: map(np.zeros_like, x)))
     encode(tmp_path / "a.mka", noisy(), 16000, "flac", tracks=2)
-    voice = Path(__file__).parent / "profiles/v1-guided-voice.profile"
+    voice = voxsift.learn_voice(noisy(16000, 9), 16000)
     with pytest.raises(voxsift.VoxsiftError, match="does not seem to speak"):
         voxsift.enhance_file(tmp_path / "a.mka", tmp_path / name, isolate=True, voice=voice)
 

@@ -24,6 +24,12 @@ def whine(rate, seconds, seed):
     return (0.1 * x / x.std()).astype(np.float32)
 
 
+def test_an_absurd_sample_counts_as_zero_in_learning():
+    sample = whine(16000, 2, 0)
+    damaged, zeroed = (np.r_[sample[:9999], np.float32(value), sample[9999:]] for value in (1e30, 0))
+    assert learn_noise(damaged, 16000) == learn_noise(zeroed, 16000)
+
+
 @pytest.fixture(scope="module")
 def fan():
     return learn_noise(whine(16000, 2, 0), 16000)

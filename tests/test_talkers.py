@@ -1,6 +1,8 @@
 """`isolate`. The tests that take `corpus` are on real recordings."""
 
+import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from scipy import signal
 
 import voxsift
 from benchmarks.sets import clips, load, read
-from helpers import change_db, error_db, example, noisy, streamed
+from helpers import COMMAND, change_db, error_db, example, noisy, reaches, streamed, write
 from voxsift.evaluation.scores import si_sdr
 
 each_model = pytest.mark.parametrize("latency_ms", [None, 20])
@@ -36,6 +38,46 @@ def test_a_far_talker_goes_only_when_asked_and_only_beside_a_near_one(interviews
 
 
 @each_model
+def test_a_far_talker_stays_down_while_the_near_one_is_silent_for_half_a_minute(interviews, latency_ms):
+    changes = []
+    for near, far in interviews:
+        x = np.r_[near[:64000], np.zeros(30 * 16000)] + np.resize(far, 34 * 16000)
+        changes.append(change_db(voxsift.enhance(x, 16000, isolate=True, latency_ms=latency_ms)[-80000:], x[-80000:]))
+    reaches(-np.median(changes), 12, so_far=12 if latency_ms else 8)
+
+
+@each_model
+def test_a_far_talker_who_speaks_first_gives_way_within_a_second(interviews, latency_ms):
+    changes = []
+    for near, far in interviews:
+        onset = np.argmax(np.abs(near) > 1)
+        x = far + np.r_[np.zeros(48000), near[onset : onset + 16000], np.zeros(96000)]
+        y = voxsift.enhance(x, 16000, isolate=True, latency_ms=latency_ms)
+        changes.append(change_db(y[65000:96000], x[65000:96000]))
+    reaches(-np.median(changes), 12)
+
+
+@each_model
+def test_a_near_talker_who_gets_10_db_quieter_is_kept(interviews, latency_ms):
+    changes = []
+    for near, far in interviews:
+        quieter = near * np.where(np.arange(len(near)) < GAP.start, 1, 10**-0.5)
+        y = voxsift.enhance(quieter + 0.5 * far, 16000, isolate=True, latency_ms=latency_ms)
+        changes.append(change_db(y[GAP.stop :], quieter[GAP.stop :]))
+    reaches(min(changes), -3, so_far=-21 if latency_ms else -3)
+
+
+def test_speech_probability_means_the_kept_talker(interviews):
+    def speaking(x, isolate):
+        stream = voxsift.Stream(16000, isolate=isolate)
+        heard = [(stream.process(block), stream.speech_probability)[1] for block in x.reshape(-1, 160)]
+        return np.greater(heard, 0.5).repeat(160)
+
+    alone, together = (np.array([speaking(near + far, on) for near, far in interviews]) for on in (True, False))
+    assert alone[:, GAP].mean() < 0.15 < 0.5 < min(alone[:, :64000].mean(), together[:, GAP].mean())
+
+
+@each_model
 def test_a_profile_picks_one_of_two_close_talkers(corpus, latency_ms):
     sentences, arctic = clips(corpus / "dev/arctic/test"), sorted((corpus / "dev/arctic/enrol").iterdir())
     voices = [np.concatenate(part)[:128000] for part in (sentences[:20], sentences[20:])]
@@ -54,6 +96,24 @@ def test_a_stream_isolates_as_enhance_does():
     )
 
 
+def test_the_command_and_the_pipe_take_both_options(cli):
+    x, options = noisy().astype("<f4"), {"isolate": True, "dereverb": True}
+    assert cli("enhance", write(Path("a.wav"), x, subtype="FLOAT"), "--isolate", "--dereverb")[0] == 0
+    assert error_db(read(Path("a.clean.wav"))[0], voxsift.enhance(x, 16000, **options)) < -100
+    command = [*COMMAND, "stream", "--rate", "16000", "--format", "f32le", "--isolate", "--dereverb"]
+    piped = np.frombuffer(subprocess.run(command, input=x.tobytes(), capture_output=True, check=True).stdout, "<f4")
+    stream = voxsift.Stream(16000, **options)
+    assert error_db(piped[-len(x) :], streamed(stream, x, [160])[stream.latency :]) < -80
+
+
+@pytest.mark.parametrize("option", ["--isolate", "--dereverb"])
+def test_skipping_clean_files_does_not_skip_what_a_verdict_cannot_judge(cli, option):
+    source = write(Path("a.wav"), example(16000, 6)[0])
+    for name, more in (("copied.wav", []), ("cleaned.wav", [option])):
+        assert cli("enhance", source, "-o", name, "--skip-clean", *more)[0] == 0
+    assert source.read_bytes() == Path("copied.wav").read_bytes() != Path("cleaned.wav").read_bytes()
+
+
 def test_what_cannot_isolate_says_so():
     voice = voxsift.learn_voice(example(16000, 9)[0], 16000)
     older = replace(voice, arrays={name: x for name, x in voice.arrays.items() if name != "entries"})
@@ -67,9 +127,10 @@ def test_what_cannot_isolate_says_so():
             voxsift.enhance(noisy(), 16000, isolate=True, **options)
 
 
-def test_a_file_in_which_the_profiles_owner_never_speaks_fails(corpus, tmp_path):
+@pytest.mark.parametrize("preset", ["listen", "asr"])
+def test_a_file_in_which_the_profiles_owner_never_speaks_fails(corpus, tmp_path, preset):
     source = corpus / "dev/noise/test/jet.flac"
     voice = voxsift.learn_voice(clips(corpus / "dev/arctic/test")[:8], 16000)
     with pytest.raises(voxsift.VoxsiftError, match="does not seem to speak"):
-        voxsift.enhance_file(source, tmp_path / "out.flac", isolate=True, voice=voice)
+        voxsift.enhance_file(source, tmp_path / "out.flac", isolate=True, voice=voice, preset=preset)
     assert not list(tmp_path.iterdir())

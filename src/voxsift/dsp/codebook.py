@@ -7,6 +7,7 @@ import numpy as np
 from voxsift.dsp.lpc import from_lsf, lpc, to_lsf
 from voxsift.errors import VoxsiftError
 from voxsift.frames.cutting import cut
+from voxsift.frames.framing import hann
 
 
 def lloyd(vectors: np.ndarray, size: int, *, iterations: int = 20) -> tuple[np.ndarray, np.ndarray]:
@@ -36,7 +37,7 @@ def lloyd(vectors: np.ndarray, size: int, *, iterations: int = 20) -> tuple[np.n
 def loud_frames(clip: np.ndarray, size: int) -> np.ndarray:
     """Half-overlapped frames, (frames, size), without those 20 dB or more below the mean energy."""
     frames = cut(clip, size, size // 2)
-    energy = np.square(frames, dtype=np.float64) @ _hann(size) ** 2
+    energy = np.square(frames, dtype=np.float64) @ hann(size) ** 2
     return frames[energy * len(energy) > 0.01 * energy.sum()]
 
 
@@ -44,11 +45,7 @@ def ar_codebook(clips: Sequence[np.ndarray], *, frame: int, order: int, size: in
     """AR coefficients, (size, order + 1), of the windowed `loud_frames`, quantised as line spectral frequencies."""
     if frame <= order:
         raise VoxsiftError(f"frames of {frame} samples are too short for an AR order of {order}")
-    lsf = np.vstack([to_lsf(lpc(loud_frames(clip, frame) * _hann(frame), order)) for clip in clips])
+    lsf = np.vstack([to_lsf(lpc(loud_frames(clip, frame) * hann(frame), order)) for clip in clips])
     if not len(lsf):
         raise VoxsiftError(f"the examples hold no whole frame of {frame} samples")
     return from_lsf(lloyd(lsf, size)[0])
-
-
-def _hann(size: int) -> np.ndarray:
-    return np.hanning(size + 1)[:-1]

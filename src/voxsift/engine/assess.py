@@ -12,8 +12,8 @@ from voxsift.engine.cleaner import Cleaner
 from voxsift.engine.options import resolve
 from voxsift.engine.samples import as_array, float_blocks
 from voxsift.finishing.blocks import Cutter, finite
-from voxsift.finishing.declip import ClipFinder
-from voxsift.finishing.loudness import SILENCE_LUFS, Meter, loudness
+from voxsift.finishing.gauge import STRETCH_SECONDS, Gauge
+from voxsift.finishing.loudness import SILENCE_LUFS
 from voxsift.frames.framing import Framing
 from voxsift.kernels.jit import kernel
 from voxsift.methods.base import Request, Starter
@@ -24,7 +24,7 @@ from voxsift.methods.guided.live import RECALLED_STEPS, LiveStage
 Verdict = Literal["clean", "noisy", "hopeless", "no-speech"]
 CLEAN_DB, HOPELESS_DB, MOST_DB = 28, -5, 60
 _STEP, _SECOND = 4, 20  # frames in a step, and steps in a second
-_STRETCH = RECALLED_STEPS // _STEP * _STEP  # frames
+_STRETCH = min(round(STRETCH_SECONDS * _SECOND), RECALLED_STEPS // _STEP) * _STEP  # frames
 # In bins of 25 Hz. The bands: too deep for a voice, the other rumble, ten for the voice up to 4 kHz, and all above.
 _EDGES = np.array([0, 2, 4, 10, 16, 24, 32, 44, 58, 75, 98, 125, 160])
 _DEEP, _VOICE, _ABOVE = 0, 2, len(_EDGES) - 1
@@ -86,9 +86,7 @@ class Assessor:
         self._cleaner = Cleaner(rate, channels, resolve(method=_METHOD, latency_ms=20, link_channels=False))
         self._model = next(stage for stage in self._cleaner.chain.stages if isinstance(stage, LiveStage))
         self._framing = framing = self._cleaner.framing
-        self._cutter, self._meter = Cutter(_STRETCH * framing.hop), Meter(framing.rate, channels)
-        self._finders = [ClipFinder() for _ in range(channels)]
-        self._samples = self._clipped = 0
+        self._cutter, self._gauge = Cutter(_STRETCH * framing.hop), Gauge(framing.rate, channels)
         self._window = np.hanning(framing.size).astype(np.float32) ** 2
         self._spectrum = np.zeros(framing.bins)
         self._energies = np.zeros((3, len(_EDGES)))  # heard, kept and removed, in each band
@@ -109,21 +107,19 @@ class Assessor:
         snr_db, above_rumble = (_snr(energies[:, band:].sum(axis=1), slips) for band in (_DEEP, _VOICE))
         speaks = _speaks(gains, *evidence)
         verdict: Verdict = "clean" if above_rumble >= CLEAN_DB else "hopeless" if snr_db < HOPELESS_DB else "noisy"
-        level = loudness(self._meter.powers().weighted)
+        level = self._gauge.loudness
         return Assessment(
             snr_db=round(snr_db, 2),
             speech_share=round(float(speech.mean()), 3) if speaks else 0.0,
-            clipped_share=float(f"{self._clipped / max(self._samples, 1):.3g}"),
+            clipped_share=float(f"{self._gauge.clipped_share:.3g}"),
             bandwidth_hz=float(round(_bandwidth(self._spectrum, self._framing.frequencies))),
             loudness_lufs=SILENCE_LUFS if level is None else round(level, 2),
             verdict=verdict if speaks else "no-speech",
         )
 
     def _take(self, stretch: np.ndarray) -> None:
-        self._meter.add(stretch)
-        self._samples += stretch.size
+        self._gauge.add(stretch)
         size, rows = self._framing.size, np.ascontiguousarray(stretch.T)
-        self._clipped += sum(len(finder.find(x)) for finder, x in zip(self._finders, rows, strict=True))
         frames = rows[:, : len(stretch) // size * size].reshape(len(rows), -1, size)[:, ::5]
         self._spectrum += np.square(np.abs(np.fft.rfft(frames * self._window))).sum(axis=(0, 1))
         step = _STEP * self._framing.hop

@@ -9,8 +9,9 @@ from voxsift.engine.options import Options
 from voxsift.engine.samples import check_channels, check_rate
 from voxsift.engine.witness import Witness
 from voxsift.frames.analysis import Analyser
+from voxsift.frames.queue import Queue
 from voxsift.frames.synthesis import Synthesiser
-from voxsift.stages.base import NO_POOL, Feed, Queue, ThreadPool
+from voxsift.stages.base import NO_POOL, Feed, ThreadPool
 from voxsift.stages.chain import Chain
 from voxsift.stages.channels import Mix
 

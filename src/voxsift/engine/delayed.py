@@ -7,9 +7,10 @@ import numpy as np
 from numba import types
 
 from voxsift.engine.cleaner import Cleaner
-from voxsift.frames.analysis import analyse, copy
+from voxsift.frames.analysis import analyse
 from voxsift.frames.synthesis import synthesise
 from voxsift.kernels.boxes import Box, Routine, call
+from voxsift.kernels.elements import copy
 from voxsift.stages.base import CompiledStage, Stage
 
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_double, ctypes.c_ssize_t)

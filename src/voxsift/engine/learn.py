@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from voxsift.engine.samples import as_array, check_channels, check_rate, columns, float_blocks
 from voxsift.errors import VoxsiftError
-from voxsift.finishing.blocks import stretches
+from voxsift.finishing.blocks import finite, stretches
 from voxsift.methods.base import Method, resolve_method
 from voxsift.store.checks import check
 from voxsift.store.profile import Kind, Profile
@@ -102,7 +102,7 @@ def _sounding(stretch: np.ndarray, rate: int) -> list[np.ndarray]:
     """Each channel without its stretches of digital silence, where a tenth of a second is left."""
     clips = []
     step = rate // 100
-    for channel in np.nan_to_num(stretch.T, nan=0, posinf=0, neginf=0):
+    for channel in finite(stretch).T:
         cells = channel[: len(channel) // step * step].reshape(-1, step)
         moving = np.ptp(cells, axis=1) > 1e-15
         if moving.sum() >= 10:

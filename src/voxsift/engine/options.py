@@ -90,9 +90,7 @@ def resolve(
     """Check the caller's keywords; `enhance` says what they mean."""
     if unknown:
         raise TypeError(f"unknown option {', '.join(unknown)}; the options are {', '.join(Keywords.__annotations__)}")
-    chosen, voice, noises = resolve_profiles(method, voice, noise)
-    if isolate and not chosen.isolates:
-        raise VoxsiftError(f"the method {chosen.name!r} cannot isolate a talker; use guided")
+    chosen, voice, noises = resolve_profiles(method, voice, noise, isolate)
     if preset not in get_args(Preset):
         raise VoxsiftError(f"unknown preset {preset!r}; choose listen, asr or podcast")
     podcast = preset == "podcast"
@@ -101,7 +99,7 @@ def resolve(
     elif not (isinstance(loudness, Real) and MIN_LUFS <= loudness <= MAX_LUFS):
         raise VoxsiftError(f"the loudness must be from {MIN_LUFS} to {MAX_LUFS} LUFS, such as -16, not {loudness!r}")
     if max_reduction_db is None:
-        max_reduction_db = ASR_MAX_REDUCTION_DB if preset == "asr" else chosen.max_reduction_db
+        max_reduction_db = ASR_MAX_REDUCTION_DB if preset == "asr" else float("inf")
     if latency_ms is not None and not (isinstance(latency_ms, Real) and latency_ms >= MIN_LATENCY_MS):
         raise VoxsiftError(f"the latency must be {MIN_LATENCY_MS} ms or more, not {latency_ms!r}")
     return Options(

@@ -13,18 +13,18 @@ from voxsift.store.profile import LOCAL_SETTINGS, Kind, Profile, looks_like_prof
 
 
 def resolve_profiles(
-    method: str | Method | None, voice: object, noise: object
+    method: str | Method | None, voice: object, noise: object, isolate: bool
 ) -> tuple[Method, Profile | None, tuple[Profile, ...]]:
     """The method, the voice and the noises, checked against each other. Audio is learned from, for that method."""
     sources = _opened(voice, noise)
-    chosen = _method(method, sources)
+    chosen = _method(method, sources, isolate)
     profiles = [_learned(kind, x, chosen) if isinstance(x, Path) else x for kind, x in sources]
     return chosen, None if voice is None else profiles.pop(0), tuple(profiles)
 
 
-def method_for(method: str | Method | None, voice: object, noise: object) -> Method:
+def method_for(method: str | Method | None, voice: object, noise: object, isolate: bool = False) -> Method:
     """The method that `resolve_profiles` would give, after the same checks, but without learning anything."""
-    return _method(method, _opened(voice, noise))
+    return _method(method, _opened(voice, noise), isolate)
 
 
 def method_of(profile: Profile) -> Method:
@@ -47,7 +47,7 @@ def listed(noise: object) -> list:
     return [] if noise is None else list(noise) if isinstance(noise, list | tuple) else [noise]
 
 
-def _method(method: str | Method | None, sources: list[tuple[Kind, Profile | Path]]) -> Method:
+def _method(method: str | Method | None, sources: list[tuple[Kind, Profile | Path]], isolate: bool) -> Method:
     profiles = [source for _, source in sources if isinstance(source, Profile)]
     chosen = method_of(profiles[0]) if profiles and method in (None, profiles[0].method) else resolve_method(method)
     for profile in profiles:
@@ -56,6 +56,8 @@ def _method(method: str | Method | None, sources: list[tuple[Kind, Profile | Pat
                 f"the {profile.kind} profile was learned for the method {profile.method!r},"
                 f" and {chosen.name!r} cannot use it"
             )
+    if isolate:
+        chosen.check_isolating(next((profile for profile in profiles if profile.kind == "voice"), None))
     return chosen
 
 

@@ -11,8 +11,7 @@ from voxsift.audio.files import blaming, open_recording
 from voxsift.audio.recording import Track
 from voxsift.evaluation.page import encoded, playable, write_page
 from voxsift.finishing.blocks import Cutter, finite
-from voxsift.finishing.declip import ClipFinder
-from voxsift.finishing.loudness import Meter, loudness
+from voxsift.finishing.gauge import STRETCH_SECONDS, Gauge
 from voxsift.finishing.peaks import REACH, peak_in
 from voxsift.frames.analysis import spectrogram
 from voxsift.frames.framing import half_overlapped
@@ -113,9 +112,8 @@ class _Gauge:
     """A track's loudness in LUFS, true peak in dBTP and share of clipped samples."""
 
     def __init__(self, track: Track) -> None:
-        self._cutter, self._meter = Cutter(track.rate * 3 // 2, REACH), Meter(track.rate, track.channels)
-        self._finders = [ClipFinder() for _ in range(track.channels)]
-        self._peak, self._clipped, self._samples = 0.0, 0, 0
+        self._cutter = Cutter(round(track.rate * STRETCH_SECONDS), REACH)
+        self._gauge, self._peak = Gauge(track.rate, track.channels), 0.0
 
     def add(self, block: np.ndarray) -> None:
         self._take(self._cutter.add(finite(block)))
@@ -123,14 +121,12 @@ class _Gauge:
     def figures(self) -> list[float | None]:
         self._take(self._cutter.finish())
         peak = 20 * float(np.log10(self._peak)) if self._peak else None
-        return [loudness(self._meter.powers().weighted), peak, self._clipped / max(self._samples, 1)]
+        return [self._gauge.loudness, peak, self._gauge.clipped_share]
 
     def _take(self, stretches: list[np.ndarray]) -> None:
         for stretch in stretches:
-            self._peak, own = peak_in(stretch, self._peak), stretch[REACH:-REACH]
-            self._meter.add(own)
-            self._clipped += sum(len(finder.find(x)) for finder, x in zip(self._finders, own.T.copy(), strict=True))
-            self._samples += own.size
+            self._peak = peak_in(stretch, self._peak)
+            self._gauge.add(stretch[REACH:-REACH])
 
 
 def _read_back(path: Path, parts: list[_Part], rate: int) -> tuple[np.ndarray, _Gauge]:

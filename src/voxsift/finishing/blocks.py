@@ -5,7 +5,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-_LARGEST = 1e12
+from voxsift.frames.analysis import LARGEST
+
 _READ_SIZE = 1 << 14
 
 
@@ -65,6 +66,6 @@ class Spool:
 
 def finite(samples: np.ndarray) -> np.ndarray:
     """As in analysis, NaN and samples whose squares would overflow count as zero."""
-    if samples.min(initial=0) > -_LARGEST and samples.max(initial=0) < _LARGEST:
+    if samples.min(initial=0) > -LARGEST and samples.max(initial=0) < LARGEST:
         return samples
-    return np.where(np.abs(samples) < _LARGEST, samples, np.float32(0))
+    return np.where(np.abs(samples) < LARGEST, samples, np.float32(0))

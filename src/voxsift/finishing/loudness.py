@@ -18,9 +18,8 @@ _FILTERS = (
     ([1.53512485958697, -2.69169618940638, 1.19839281085285], [1, -1.69065929318241, 0.73248077421585], 1682.0),
     ([1, -2, 1], [1, -1.99004745483398, 0.99007225036621], 38.1),
 )
-# Surround channels count for more, and the low-frequency one not at all. The orders are WAV's: 4.0, 5.0, 5.1, 6.1, 7.1.
+# Channels at the sides count for more, and the low-frequency one not at all. The orders are WAV's: 5.0, 5.1, 6.1, 7.1.
 _WEIGHTS = {
-    4: (1, 1, 1, 1.41),
     5: (1, 1, 1, 1.41, 1.41),
     6: (1, 1, 1, 0, 1.41, 1.41),
     7: (1, 1, 1, 0, 1, 1.41, 1.41),

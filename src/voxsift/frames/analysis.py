@@ -6,10 +6,11 @@ import numpy as np
 
 from voxsift.frames.framing import Framing
 from voxsift.frames.transform import forward, twiddles
+from voxsift.kernels.elements import copy
 from voxsift.kernels.jit import inner, kernel
 
 # Beyond these a sample's square is denormal or overflows in float32. Such samples, and NaN, count as zero.
-_SMALLEST, _LARGEST = np.float32(1e-15), np.float32(1e12)
+_SMALLEST, LARGEST = np.float32(1e-15), np.float32(1e12)
 _DC_SECONDS = 0.5
 _STRAYS, _STRAY_RATIO = 4, 100
 
@@ -77,7 +78,7 @@ def analyse(
             source, arriving = samples[channel, done:], newest[filled:]
             for i in range(count):
                 x = source[i]
-                arriving[i] = x if (abs(x) > _SMALLEST) & (abs(x) < _LARGEST) else np.float32(0)
+                arriving[i] = x if (abs(x) > _SMALLEST) & (abs(x) < LARGEST) else np.float32(0)
             done, filled = done + count, filled + count
             if filled == hop:
                 copy(later, frame)
@@ -97,12 +98,6 @@ def analyse(
 
 
 _analyse = kernel(inner(analyse))
-
-
-@inner
-def copy(source: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(source)):
-        out[i] = source[i]
 
 
 @inner

@@ -7,6 +7,9 @@ import numpy as np
 
 from voxsift.errors import VoxsiftError
 
+STEP_SECONDS = 0.01
+"""How often the stages learn and the network runs, however short the hop."""
+
 
 @dataclass(frozen=True)
 class Framing:
@@ -37,18 +40,23 @@ class Framing:
         """How many samples must follow a sample, at worst, before its output is complete."""
         return 2 * self.hop - 1
 
+    @property
+    def stride(self) -> int:
+        """How many frames make one step."""
+        return max(1, round(self.rate * STEP_SECONDS / self.hop))
+
     @cached_property
     def analysis_window(self) -> np.ndarray:
         """(size,): a long rise, then a fall of one hop."""
         rise = self.size - self.hop
-        hann = np.concatenate([_hann(2 * rise)[:rise], _hann(2 * self.hop)[self.hop :]])
-        return (hann**self.taper).astype(np.float32)
+        window = np.concatenate([hann(2 * rise)[:rise], hann(2 * self.hop)[self.hop :]])
+        return (window**self.taper).astype(np.float32)
 
     @cached_property
     def synthesis_window(self) -> np.ndarray:
         """(2 * hop,): its product with the end of the analysis window overlaps to exactly one."""
         analysis = self.analysis_window[-2 * self.hop :]
-        product = _hann(2 * self.hop) ** (2 * self.taper)
+        product = hann(2 * self.hop) ** (2 * self.taper)
         product /= product + np.roll(product, self.hop)
         return np.divide(product, analysis, out=np.zeros_like(product), where=analysis > 0).astype(np.float32)
 
@@ -67,5 +75,6 @@ def half_overlapped(rate: int, frame_ms: float, latency_ms: float | None, *, tap
     return Framing(rate, 2 * half, hop, taper)
 
 
-def _hann(length: int) -> np.ndarray:
+def hann(length: int) -> np.ndarray:
+    """The periodic window."""
     return np.sin(np.pi * np.arange(length) / length) ** 2

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voxsift.frames.analysis import copy
 from voxsift.frames.framing import Framing
 from voxsift.frames.transform import backward, twiddles
+from voxsift.kernels.elements import copy
 from voxsift.kernels.jit import inner, kernel
 
 _FADE_SECONDS = 0.02

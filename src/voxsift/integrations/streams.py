@@ -22,7 +22,8 @@ class Streams(Switches):
     """Makes an adapter's streams, and holds their switches. Outside an event loop, it compiles at once."""
 
     def __init__(self, options: Keywords, channels: int = 1) -> None:
-        method = method_for(options.get("method"), options.get("voice"), options.get("noise"))
+        isolate = options.get("isolate", False)
+        method = method_for(options.get("method"), options.get("voice"), options.get("noise"), isolate)
         checked = resolve(**options | {"method": method, "voice": None, "noise": None}).live()  # learning may compile
         self.max_reduction_db, self.mono = checked.max_reduction_db, checked.mono
         self.options = _in_thread(lambda: resolve(**options).keywords())
@@ -35,9 +36,11 @@ class Streams(Switches):
         return self.latest
 
     def __getattr__(self, name: str) -> Any:
-        """All else is the latest `Stream`'s, once that is built."""
+        """All else is the latest `Stream`'s, once that is built. Until then sound passes unjudged and with no delay."""
         if name == "latest":
             raise AttributeError(name)
+        if name in ("speech_probability", "latency") and not self.latest.stream.done():
+            return 0
         return getattr(self.latest.stream.result(), name)
 
 

@@ -4,6 +4,7 @@ import os
 import shutil
 import warnings
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Unpack
 
@@ -83,10 +84,10 @@ def write_draft(
 ) -> Draft:
     """The work of one task, wherever it runs."""
     source = task.source
-    with blaming(source), draft_of(real(task.target), [source]) as draft:
+    with blaming(source), draft_of(real(task.target), [source]) as draft, ExitStack() as on_success:
         if task.removed:
-            with atomic_path(task.removed, [source], overwrite=overwrite) as rest:
-                removed_into(source, rest, task.removed.suffix, recipe, threads=threads)
+            rest = on_success.enter_context(atomic_path(task.removed, [source], overwrite=overwrite))
+            removed_into(source, rest, task.removed.suffix, recipe, threads=threads)
         if task.copy:
             shutil.copyfile(source, draft)
             facts = Facts(copied=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from voxsift.errors import VoxsiftError
-from voxsift.stages.base import Queue
+from voxsift.frames.queue import Queue
 
 JOIN_SECONDS = 0.05
 

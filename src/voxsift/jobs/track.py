@@ -12,15 +12,16 @@ import soxr
 
 from voxsift.audio.recording import Track
 from voxsift.engine.assess import Assessment, Assessor
-from voxsift.engine.cleaner import Cleaner
+from voxsift.engine.cleaner import Cleaner, gain_floor
 from voxsift.finishing.blocks import finite
 from voxsift.finishing.declip import declipped
 from voxsift.finishing.levels import Amends, Finisher
+from voxsift.frames.queue import Queue
 from voxsift.jobs.erasure import Erasure
 from voxsift.jobs.keeping import alongside, replaced, with_stretches
 from voxsift.jobs.profiles import learn_stretch
 from voxsift.jobs.recipe import Recipe
-from voxsift.stages.base import Queue, ThreadPool
+from voxsift.stages.base import ThreadPool
 
 Listener = Callable[[Track, np.ndarray, np.ndarray, np.ndarray], None]
 """Is told each stretch of the first track: as it was read, with its channels mixed as the output's are, and cleaned."""
@@ -45,6 +46,7 @@ class TrackRun:
                 self._foreseen_length += len(block)
             self._foreseen = assessor.result()
         self.is_clean = self._foreseen is not None and self._foreseen.verdict == "clean"
+        self.is_clean &= not (recipe.options.isolate or recipe.options.dereverb)  # a verdict is about noise alone
         if listener:  # so that it hears of a track with no samples too
             nothing = np.empty((0, track.channels), np.float32)
             mixed = nothing[:, :1] if recipe.options.mono else nothing
@@ -90,9 +92,12 @@ class TrackRun:
             yield replaced(np.zeros_like(noisy), self._channels, before - after) if self._some else before - after
 
     def _heard(self) -> Iterator[np.ndarray]:
+        options = self._recipe.options
+        # Whether a profile's owner speaks is judged without the input that a limit mixes back.
+        floor = gain_floor(options.max_reduction_db) if options.isolate and options.voice else 0
         for noisy, before, after in self._cleaned():
             if self._channels:
-                self.erasure.add(before, after)
+                self.erasure.add(before, (after - floor * before) / (1 - floor) if 0 < floor < 0.99 else after)
             whole = replaced(noisy, self._channels, after) if self._some else after
             if self._listener:
                 self._listener(self.track, noisy, noisy if self._some else before, whole)
@@ -123,7 +128,7 @@ class TrackRun:
         if not self._channels or (self.is_clean and not self._mixing):
             return None
         if self.is_clean:  # it only decides how to mix
-            options = replace(options, max_reduction_db=0.0, dereverb=False, isolate=False)
+            options = replace(options, max_reduction_db=0.0)
         elif stretch := self._recipe.noise_from:
             chosen = replace(track, channels=len(self._channels), blocks=lambda: map(self._chosen, track.blocks()))
             options = replace(options, noise=(*options.noise, learn_stretch(chosen, *stretch, options.method)))

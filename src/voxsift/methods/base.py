@@ -95,11 +95,6 @@ class Method(ABC):
     name: ClassVar[str]
     learns: ClassVar[tuple[Kind, ...]] = ("voice", "noise")
     """The kinds of profile that it can learn and use."""
-    isolates: ClassVar[bool] = False
-    """Whether it can tell one talker from another."""
-    max_reduction_db: ClassVar[float] = float("inf")
-    """The limit when the caller sets none."""
-
     may_be_zero: ClassVar[tuple[str, ...]] = ()
     """Numeric settings must be positive, except these."""
     sizes: ClassVar[tuple[str, ...]] = ()
@@ -138,6 +133,10 @@ class Method(ABC):
                     f" learn a {profile.kind} profile with that setting"
                 )
         return profile
+
+    def check_isolating(self, voice: Profile | None) -> None:
+        """Raise unless it can keep one talker alone: the main one, or `voice`."""
+        raise VoxsiftError(f"the method {self.name!r} cannot isolate a talker; use guided")
 
     @property
     def wants_hum_removed(self) -> bool:

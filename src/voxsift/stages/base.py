@@ -1,7 +1,6 @@
 """What a stage is. Spectra are always C-contiguous complex64, (frames, channels, bins)."""
 
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ from numba import types
 
 from voxsift.frames.framing import Framing
 from voxsift.kernels.boxes import Routine, call
-from voxsift.kernels.jit import inner, kernel
+from voxsift.kernels.jit import kernel
 
 PIECE = 64
 """The frames that `finish` should yield at once."""
@@ -100,46 +99,6 @@ class CompiledStage(Stage):
     def finish(self) -> Iterator[np.ndarray]:
         for left in range(self.look_ahead, 0, -PIECE):
             yield self.process(self.feed.silence(min(left, PIECE)))
-
-
-class Queue:
-    """Frames that wait for a stage that holds some back."""
-
-    def __init__(self) -> None:
-        self._pieces: deque[np.ndarray] = deque()
-
-    def push(self, frames: np.ndarray) -> None:
-        if len(frames):
-            self._pieces.append(frames)
-
-    def pop(self, count: int) -> np.ndarray:
-        """The oldest `count` frames, which is at least one."""
-        taken = []
-        while count > 0:
-            oldest = self._pieces.popleft()
-            if len(oldest) > count:
-                self._pieces.appendleft(oldest[count:])
-            taken.append(oldest[:count])
-            count -= len(oldest)
-        return taken[0] if len(taken) == 1 else np.concatenate(taken)
-
-    def peek(self, start: int, stop: int) -> Iterator[np.ndarray]:
-        """Views of the frames from `start` to `stop`, counted from the oldest. They stay in the queue."""
-        for piece in self._pieces:
-            if start < len(piece) and stop > 0:
-                yield piece[max(0, start) : stop]
-            start, stop = start - len(piece), stop - len(piece)
-
-
-@inner
-def copy_bins(spectrum: np.ndarray, out: np.ndarray) -> None:
-    for k in range(len(spectrum)):
-        out[k] = spectrum[k]
-
-
-@inner
-def power(x: complex) -> float:
-    return x.real * x.real + x.imag * x.imag
 
 
 def _plain(spectra: np.ndarray) -> np.ndarray:

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from voxsift.stages.base import Queue, Stage
+from voxsift.frames.queue import Queue
+from voxsift.stages.base import Stage
 
 
 class Chain(Stage):

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from voxsift.dsp.regression import LARGEST_SCENE
+from voxsift.kernels.elements import copy, power
 from voxsift.kernels.jit import inner
-from voxsift.stages.base import CompiledStage, Feed, Stage, copy_bins, power
+from voxsift.stages.base import CompiledStage, Feed, Stage
 from voxsift.stages.plan import BOND, COPY, INVERSE, LEADER, LOOSE, SCENE, each_alone
 
 _CENTRE_SECONDS, _CENTRE_BINS = 0.1, 256
@@ -57,7 +58,7 @@ def _thin(box: Any, spectra: np.ndarray, _: np.ndarray, out: np.ndarray) -> None
                 for k in range(out.shape[2]):
                     out[t, c, k] = 0
             else:
-                copy_bins(spectra[t, c], out[t, c])
+                copy(spectra[t, c], out[t, c])
     frames[0] += len(out)
 
 
@@ -84,7 +85,7 @@ def _link(box: Any, cleaned: np.ndarray, noisy: np.ndarray, out: np.ndarray) -> 
                     linked = leader
                 _apply(sums, noisy[t, c], out[t, c])
             else:
-                copy_bins(cleaned[t, c], out[t, c])
+                copy(cleaned[t, c], out[t, c])
         for c in range(len(row)):
             if row[c, BOND] >= COPY:
                 source, sign = out[t, row[c, LEADER]], np.float32(-1 if row[c, BOND] == INVERSE else 1)

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxsift.frames.framing import Framing
+from voxsift.kernels.elements import copy, power
 from voxsift.kernels.jit import inner
 from voxsift.kernels.simd import add_product, aligned, zeros
-from voxsift.stages.base import CompiledStage, Feed, copy_bins, power
+from voxsift.stages.base import CompiledStage, Feed
 
 _HARMONICS_HZ = np.union1d(np.arange(50.0, 451, 50), np.arange(60.0, 481, 60))
 _COUNT, _BINS = len(_HARMONICS_HZ), 32
-_STEP_SECONDS = 0.01  # how often it learns, however short the hop
 _PARTIAL_STEPS = 3  # the first frames are partly silence
 # Per step: the amplitude's wander at 1 Hz, as a share of its power; and the furthest detuning, 0.5%, in radians per Hz.
 _WANDER, _DETUNING = 2e-8, 3e-4
@@ -47,7 +47,7 @@ class _State(NamedTuple):
 
 
 def _start(framing: Framing, channel: int) -> _State:
-    stride = max(1, round(_STEP_SECONDS * framing.rate / framing.hop))
+    stride = framing.stride
     state = np.zeros(_COUNT, complex), np.zeros((5, _COUNT)), zeros(2, 2 * _BINS)
     return _State(channel, stride, *_tables(framing), *state, np.zeros(1, int), np.zeros(1, int))
 
@@ -67,7 +67,7 @@ def _run(box: Any, spectra: np.ndarray, _: np.ndarray, out: np.ndarray) -> None:
     for t in range(len(spectra)):
         spectrum, cleaned = spectra[t, hum.channel], out[t, hum.channel]
         silent, humming = True, False
-        copy_bins(spectrum, cleaned)
+        copy(spectrum, cleaned)
         for k in range(_BINS):
             bins[k], bins[_BINS + k] = spectrum[k].real, spectrum[k].imag
             silent &= spectrum[k] == 0

@@ -29,14 +29,15 @@ from voxsift.dsp.regression import (
     start_filters,
 )
 from voxsift.kernels.boxes import call
+from voxsift.kernels.elements import copy, power
 from voxsift.kernels.jit import inner
 from voxsift.kernels.lanes import Lanes, add, add_dot, add_times, lanes, lanewise, load, scaled, store
 from voxsift.kernels.simd import zeros
-from voxsift.stages.base import CompiledStage, Feed, copy_bins, power
+from voxsift.stages.base import CompiledStage, Feed
 from voxsift.stages.plan import APART, BOND, COPY, FRAMES, LEADER, LOOSE, SCENE, scene_of
 from voxsift.stages.survey import STEPS, Survey, find_twins, start_survey, survey
 
-_STEP_SECONDS, _BINS = 0.01, 256
+_BINS = 256
 _SPEECH, _NOISE = range(2)
 _MEMORY = 700  # steps
 _MU, _MOST_NOISE = 1.3, 7.0  # mu, unless that makes mu R_n more than this many times R_s
@@ -67,7 +68,7 @@ class Microphones(CompiledStage):
 
     def __init__(self, feed: Feed, scouts: CompiledStage, *, causal: bool, leaders_only: bool) -> None:
         framing, form, channels = feed.framing, _LIVE if causal else _FILES, feed.channels
-        stride = round(_STEP_SECONDS * framing.rate / framing.hop)
+        stride = framing.stride
         self.look_ahead, self._scouts = form.ahead * stride, scouts
         self.plan = np.zeros((FRAMES, channels, 2), np.int8)
         counts = [min(len(form.lags), form.most_taps // max(n, 1)) for n in range(min(channels, LARGEST_SCENE) + 1)]
@@ -140,8 +141,8 @@ def _run(box: Any, spectra: np.ndarray, _: np.ndarray, out: np.ndarray) -> None:
         for c in range(channels):
             if listening[c]:
                 call((s.scouts[c, 0], s.scouts[c, 1]), (now, now, s.kept))
-            copy_bins(heard[c], s.waiting[frame % (ahead + 1), c])
-            copy_bins(s.waiting[(frame + 1) % (ahead + 1), c], out[t, c])
+            copy(heard[c], s.waiting[frame % (ahead + 1), c])
+            copy(s.waiting[(frame + 1) % (ahead + 1), c], out[t, c])
             audible |= heard[c, 1] != 0
         if audible:
             s.frames[1] = step

@@ -27,13 +27,14 @@ from voxsift.dsp.regression import (
     solve,
     start_filters,
 )
+from voxsift.kernels.elements import copy, power
 from voxsift.kernels.jit import inner
 from voxsift.kernels.lanes import add, lanes, load, store
 from voxsift.kernels.simd import zeros
-from voxsift.stages.base import CompiledStage, Feed, copy_bins, power
+from voxsift.stages.base import CompiledStage, Feed
 from voxsift.stages.plan import SCENE, each_alone, scene_of
 
-_STEP_SECONDS, _MEMORY_SECONDS, _LOWEST_HZ = 0.01, 10.0, 80
+_MEMORY_SECONDS, _LOWEST_HZ = 10.0, 80
 _RIDGE = 100.0
 _HELD, _RISE = np.float32(100), np.float32(1.15)  # how much a held note counts, and how fast it comes to, per step
 _DRY = -0.4  # the merit at which nothing is subtracted. Dry speech has -0.5 or less, and rooms 0 or more
@@ -59,7 +60,7 @@ class Room(CompiledStage):
 
     def __init__(self, feed: Feed, *, causal: bool, plan: np.ndarray | None = None) -> None:
         framing, form = feed.framing, _LIVE if causal else _FILES
-        stride = max(1, round(_STEP_SECONDS * framing.rate / framing.hop))
+        stride = framing.stride
         step = stride * framing.hop / framing.rate
         self.look_ahead = round(form.ahead_seconds / step) * stride
         lowest, top = (int(np.searchsorted(framing.frequencies, hz)) for hz in (_LOWEST_HZ, form.top_hz))
@@ -116,8 +117,8 @@ def _run(box: Any, spectra: np.ndarray, _: np.ndarray, out: np.ndarray) -> None:
         step, phase = divmod(frame, s.stride)
         record(f.recent, frame, spectra[t])
         for c in range(channels):
-            copy_bins(spectra[t, c], s.waiting[frame % (ahead + 1), c])
-            copy_bins(s.waiting[(frame + 1) % (ahead + 1), c], out[t, c])
+            copy(spectra[t, c], s.waiting[frame % (ahead + 1), c])
+            copy(s.waiting[(frame + 1) % (ahead + 1), c], out[t, c])
             audible |= spectra[t, c, 1] != 0
         for first in range(channels):
             scene = scene_of(s.plan[frame & (len(s.plan) - 1)], first, SCENE)

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from voxsift.dsp.regression import LARGEST_SCENE
+from voxsift.kernels.elements import power
 from voxsift.kernels.jit import inner
-from voxsift.stages.base import power
 from voxsift.stages.plan import APART, BOND, COPY, INVERSE, LEADER, LOOSE, SCENE
 
 STEPS = 2

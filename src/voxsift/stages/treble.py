@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxsift.dsp.tracker import track_noise
+from voxsift.kernels.elements import copy, power
 from voxsift.kernels.jit import inner
 from voxsift.kernels.simd import exp, log
-from voxsift.stages.base import CompiledStage, Stage, copy_bins, power
+from voxsift.stages.base import CompiledStage, Stage
 
 _BANDS = 12
 _PAUSE_GAIN, _PAUSE_SECONDS, _RISE_SECONDS, _HOLD_SECONDS = 0.2, 0.05, 0.02, 3.0
@@ -53,7 +54,7 @@ def _run(box: Any, spectra: np.ndarray, noisy: np.ndarray, out: np.ndarray) -> N
     modelled = s.edges[0]
     for t in range(len(spectra)):
         heard, cleaned, result = noisy[t, s.channel], spectra[t, s.channel], out[t, s.channel]
-        copy_bins(cleaned[:modelled], result)
+        copy(cleaned[:modelled], result)
         total = np.float32(0)
         for k in range(modelled):
             total += power(heard[k])

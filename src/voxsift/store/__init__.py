@@ -1,1 +1,1 @@
-"""Profiles and weights, as files."""
+"""Profiles, as files."""

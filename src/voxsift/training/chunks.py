@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from voxsift.frames.analysis import Analyser
-from voxsift.frames.framing import Framing
+from voxsift.frames.framing import STEP_SECONDS, Framing
 from voxsift.kernels.jit import kernel
 from voxsift.kernels.simd import padded
-from voxsift.methods.guided.cells import BINS, CELLS, RATE, STEP_SECONDS, stride_of
+from voxsift.methods.guided.cells import BINS, CELLS, RATE
 from voxsift.methods.guided.dictionaries import ROOM_HINT
 from voxsift.methods.guided.observer import Observer, measure, observe, preview, start_observer
 from voxsift.methods.guided.weights import Shape
@@ -30,8 +30,9 @@ class Batch(NamedTuple):
 
 
 def chunk_seconds(shape: Shape) -> int:
-    """How much of a mixture one update takes. Backward blocks hear no further ahead than its end."""
-    return 1 if shape.causal else 2
+    """How much of a mixture one update takes. Backward blocks hear no further ahead than its end, and following
+    one talker among others takes a longer memory than the smallest network needs."""
+    return 1 if shape.blocks == 1 else 2
 
 
 class Layout(NamedTuple):
@@ -46,7 +47,7 @@ class Layout(NamedTuple):
 
     def chunked(self, mixture: Mixture) -> Tensor:
         """(chunks, a row)"""
-        spectra, stride = self._spectra(mixture), stride_of(self.framing)
+        spectra, stride = self._spectra(mixture), self.framing.stride
         observer, steps = start_observer(self.framing, mixture.dictionaries, mixture.factorise), len(spectra[1::stride])
         features, magnitudes = np.empty((steps, CELLS, self.shape.features), "f4"), np.empty((steps, CELLS), "f4")
         _observe(np.ascontiguousarray(spectra[1::stride]), observer, not self.shape.causal, features, magnitudes)
@@ -66,7 +67,7 @@ class Layout(NamedTuple):
     def _sizes(self) -> list[tuple[int, ...]]:
         seconds = chunk_seconds(self.shape)
         steps = round(seconds / STEP_SECONDS)
-        frames = 1 + steps * stride_of(self.framing)
+        frames = 1 + steps * self.framing.stride
         return [(steps, CELLS, self.shape.features), (frames, BINS, 2), (steps, CELLS), (seconds * RATE,)]
 
     def _parts(self, rows: Tensor) -> list[Tensor]:

@@ -11,6 +11,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from voxsift.atomic import atomic_path
+from voxsift.kernels.jit import fingerprint
 from voxsift.methods.guided.cells import RATE, frames_for
 from voxsift.methods.guided.dictionaries import learn_voice_arrays
 from voxsift.methods.guided.features import FEATURES, PLAIN_FEATURES
@@ -93,7 +94,7 @@ def train(
     torch.set_flush_denormal(True)
     narrow = has_bfloat16(device) if bfloat16 is None else bfloat16
     files = [listing(folder, skip) for folder in (speech, noise, wordless, rooms)]
-    changed = [path.stat().st_mtime for path in itertools.chain(*files)]
+    changed = [fingerprint(Path(__file__)), *(path.stat().st_mtime for path in itertools.chain(*files))]
     cached = joblib.Memory(out / "cache", verbose=0).cache(_sources, ignore=["workers"])
     sources, held_sources = cached(files, changed, seed, workers)
     # Weights come with the speech dictionary that their network knows.
@@ -140,7 +141,7 @@ def train(
             print(f"step {progress['step']}: held-out loss {score:.5f}, {progress['seconds'] / 60:.1f} min", flush=True)
 
 
-def _sources(files: list[list[Path]], changed: list[float], seed: int, workers: int) -> list[Sources]:
+def _sources(files: list[list[Path]], changed: list[object], seed: int, workers: int) -> list[Sources]:
     """To train on, and to follow progress."""
     mapper, (speech, noise, wordless, rooms) = partial(mapped, workers=workers), files
     return [Sources(corpus, seed, mapper) for corpus in load_corpus(speech, noise, wordless, rooms, mapper).split()]

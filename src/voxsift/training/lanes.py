@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from voxsift.methods.guided.cells import stride_of
 from voxsift.training.chunks import Batch, Layout
 from voxsift.training.network import Memory, blank_memory
 
@@ -14,7 +13,7 @@ class Lanes:
     """Its tensors stay in one place, so a GPU can replay the work on them."""
 
     def __init__(self, count: int, layout: Layout, supply: Iterator[Tensor], device: str = "cpu") -> None:
-        self.framing, self.stride = layout.framing, stride_of(layout.framing)
+        self.framing, self.stride = layout.framing, layout.framing.stride
         self.mode = layout.shape.mode(self.stride)
         self._layout, self._supply = layout, supply
         self._memory = [state.to(device) for state in blank_memory(layout.shape, count)]

@@ -104,7 +104,7 @@ class Network(nn.Module):
             skip = _convolve(layer, skip)
         trunk, after = self.down(skip.view(steps, batch, BANDS, -1)), []
         for index, (block, direction) in enumerate(zip(self.blocks, self.shape.directions, strict=True)):
-            if direction == "B":
+            if direction == "B":  # it starts from the last chunk's state, so it learns what long stretches do to one
                 trunk, _, states = block(trunk.flip(0), memory[6 * index :])
                 trunk = trunk.flip(0)
             else:

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from voxsift.frames.framing import Framing
-from voxsift.methods.guided.cells import BINS, CELL_OF_BIN, CELLS, FINE, POOLING, stride_of
+from voxsift.methods.guided.cells import BINS, CELL_OF_BIN, CELLS, FINE, POOLING
 from voxsift.methods.guided.features import LOG_ODDS, phase_turn
 from voxsift.methods.guided.weights import AHEAD, LOW_DELAY
 from voxsift.training.chunks import Batch
@@ -28,7 +28,7 @@ class _Tables(NamedTuple):
 
 def clean_spectra(outputs: Tensor, batch: Batch, mode: int, framing: Framing) -> Tensor:
     """The twin of `voxsift.methods.guided.gains`: cleaned spectra, (lanes, frames, BINS)."""
-    steps, stride, tables = len(outputs), stride_of(framing), _tables(framing, outputs.device)
+    steps, stride, tables = len(outputs), framing.stride, _tables(framing, outputs.device)
     a, b, *rest = outputs.permute(3, 1, 0, 2).contiguous()
     odds = a + (1 + b) * batch.features[:steps, :, :, LOG_ODDS].transpose(0, 1)
     now = batch.spectra[:, 1 : 1 + steps * stride]

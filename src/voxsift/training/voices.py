@@ -5,6 +5,7 @@ from numpy.random import Generator
 from scipy import ndimage, signal
 
 from voxsift.dsp.lpc import ar_envelopes, lpc
+from voxsift.frames.cutting import cut
 from voxsift.methods.guided.cells import RATE
 from voxsift.training.sounds import log_uniform, wander
 
@@ -25,8 +26,8 @@ def revoice(random: Generator, speech: np.ndarray) -> np.ndarray:
 
 
 def whisper(random: Generator, speech: np.ndarray) -> np.ndarray:
-    """`speech` without its voicing: higher formants, little bass, vowels hardly louder than consonants, and puffs of
-    breath at plosives."""
+    """`speech` without its voicing: higher formants, little bass, vowels hardly louder than consonants, puffs of
+    breath at plosives, and sometimes its rumble on a close microphone."""
     envelopes = _envelopes(speech, random.uniform(1, 1.15))
     envelopes *= 1 / (1 + (log_uniform(random, 300, 1200) / (_HZ + 1)) ** random.uniform(1.5, 3))
     envelopes *= (1 + _HZ / 1000) ** random.uniform(0, 1)
@@ -39,6 +40,10 @@ def whisper(random: Generator, speech: np.ndarray) -> np.ndarray:
         puff = 1 / (1 + (_HZ / (corner * log_uniform(random, 0.5, 2))) ** random.uniform(1, 2))
         decay = np.exp(-np.arange(len(envelopes) - onset) / log_uniform(random, 1, 4))[:, None]
         envelopes[onset:] += decay * puff * (usual / puff.std() * log_uniform(random, 0.2, 5))
+    if random.random() < 0.3:
+        rumble, flow = 1 / (1 + (_HZ / log_uniform(random, 70, 200)) ** 2), level / level.std()
+        flow = flow * np.exp(wander(random, len(flow), 5 * _HOP))[:, None]
+        envelopes += flow * rumble * (usual / rumble.std() * log_uniform(random, 0.05, 0.7))
     sound = _filtered(random.standard_normal(len(envelopes) * _HOP), envelopes)
     return (sound / sound.std()).astype(np.float32)
 
@@ -58,7 +63,7 @@ def keypad(random: Generator, length: int) -> np.ndarray:
 def _envelopes(speech: np.ndarray, formants: float) -> np.ndarray:
     """(frames, bins): magnitudes at the frames' own levels, with their frequencies multiplied by `formants`."""
     emphasised = np.append(speech[0], speech[1:] - 0.9 * speech[:-1]) + 1e-4 * np.cos(np.arange(len(speech)) ** 2)
-    frames = np.lib.stride_tricks.sliding_window_view(emphasised, 400)[::_HOP] * np.hanning(400)
+    frames = cut(emphasised, 400, _HOP) * np.hanning(400)
     hz = np.minimum(_HZ / formants, 0.48 * RATE)
     power = ar_envelopes(lpc(frames, 16), hz, RATE)
     power *= np.sum(frames**2, axis=1, keepdims=True) / power.sum(axis=1, keepdims=True)

@@ -1,4 +1,4 @@
-"""The default method: the papers' factorisation and Wiener filter, guided by a small network."""
+"""The default method: a factorisation of our own and the papers' Wiener filter, guided by a small network."""
 
 import os
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ import numpy as np
 from voxsift.errors import VoxsiftError
 from voxsift.frames.framing import Framing
 from voxsift.methods.base import Method, Request, Starter
-from voxsift.methods.guided.cells import CENTRES_HZ, RATE, frames_for, stride_of
+from voxsift.methods.guided.cells import CENTRES_HZ, RATE, frames_for
 from voxsift.methods.guided.dictionaries import lay_out, learn_noise_arrays, learn_voice_arrays, voice_envelopes
 from voxsift.methods.guided.features import LOG_SCALE, PLAIN_FEATURES
 from voxsift.methods.guided.files import FileStage
@@ -25,7 +25,7 @@ from voxsift.store.profile import BUNDLED, Kind, Profile
 
 @dataclass(frozen=True)
 class Guided(Method):
-    """Settings of `guided`. Switching a stage off is for study: each default is the best measured."""
+    """Settings of `guided`. Switching a stage off is for study."""
 
     factorise: bool = True
     """Without the factorisation the network works alone, and profiles cannot be used."""
@@ -37,7 +37,6 @@ class Guided(Method):
     """The path of weights that you trained, in place of the bundled ones."""
 
     name = "guided"
-    isolates = True
 
     def __post_init__(self) -> None:
         if isinstance(self.weights, os.PathLike):
@@ -45,6 +44,10 @@ class Guided(Method):
         super().__post_init__()
         if not (self.factorise or self.guide):
             raise VoxsiftError("guided needs at least one of factorise and guide")
+
+    def check_isolating(self, voice: Profile | None) -> None:
+        if voice and "entries" not in voice.arrays:
+            raise VoxsiftError("this older voice profile holds too little for isolate; learn it again")
 
     @property
     def wants_hum_removed(self) -> bool:
@@ -64,11 +67,9 @@ class Guided(Method):
         framing, voice, noise, isolate = request.framing, request.voice, request.noise, request.isolate
         if (voice or noise) and not self.factorise:
             raise VoxsiftError("with factorise off, guided cannot use a profile")
-        if isolate and voice and "entries" not in voice.arrays:
-            raise VoxsiftError("this older voice profile holds too little for isolate; learn it again")
         name = "files" if self.guide and not request.causal else "modes" if isolate else "guided"
         arrays = load_weights(self.weights or BUNDLED / f"{name}.safetensors")
-        shape, stride = Shape.of(arrays), stride_of(framing)
+        shape, stride = Shape.of(arrays), framing.stride
         if request.causal and not shape.causal:
             raise VoxsiftError(f"{self.weights}: these weights need the future, so they are for files only")
         if isolate and not (self.guide and shape.features > PLAIN_FEATURES):

@@ -2,14 +2,12 @@
 
 import numpy as np
 
-from voxsift.frames.framing import Framing, longest_hop
+from voxsift.frames.framing import STEP_SECONDS, Framing, longest_hop
 from voxsift.kernels.jit import inner
 
 RATE = 16000
 """The rate of training and of profiles. At other rates the bins keep their spacing."""
 BIN_HZ = 31.25
-STEP_SECONDS = 0.01
-"""The model runs this often, however short the hop."""
 BINS, FINE, CELLS = 257, 96, 128
 EDGES = np.r_[np.arange(FINE), np.rint(np.geomspace(FINE, BINS, CELLS - FINE + 1))].astype(np.int64)
 CENTRES_HZ = (EDGES[:-1] + EDGES[1:] - 1) / 2 * BIN_HZ
@@ -25,11 +23,6 @@ def frames_for(rate: int, latency_ms: float | None) -> Framing:
     step = int(rate * STEP_SECONDS)
     stride = 1 if latency_ms is None else -(-step // longest_hop(rate, latency_ms))
     return Framing(rate, 16 * round(rate / BIN_HZ / 16), step // stride, remove_dc=True)
-
-
-def stride_of(framing: Framing) -> int:
-    """How many frames make one step of the model."""
-    return round(framing.rate * STEP_SECONDS / framing.hop)
 
 
 @inner

@@ -7,7 +7,7 @@ import numpy as np
 from voxsift.frames.framing import Framing
 from voxsift.kernels.jit import inner
 from voxsift.kernels.simd import add_product, log, zeros
-from voxsift.methods.guided.cells import BINS, CELLS, pool, stride_of
+from voxsift.methods.guided.cells import BINS, CELLS, pool
 from voxsift.methods.guided.dictionaries import COMB_CELLS, COMBS, ENVELOPES, Dictionaries
 from voxsift.methods.guided.factorisation import EXCITATION, Factors
 
@@ -39,7 +39,7 @@ class Phases(NamedTuple):
 
 def phase_turn(framing: Framing) -> np.ndarray:
     """(BINS,): how far a steady tone at each bin's centre turns in one step of the model."""
-    return np.exp(2j * np.pi * np.arange(BINS) * stride_of(framing) * framing.hop / framing.size)
+    return np.exp(2j * np.pi * np.arange(BINS) * framing.stride * framing.hop / framing.size)
 
 
 def start_phases(framing: Framing) -> Phases:

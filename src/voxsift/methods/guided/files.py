@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from voxsift.frames.queue import Queue
 from voxsift.kernels.boxes import run_once
 from voxsift.kernels.jit import inner
 from voxsift.methods.base import MethodStage
@@ -28,7 +29,7 @@ from voxsift.methods.guided.observer import (
     start_observer,
 )
 from voxsift.methods.guided.weights import LOOK_AHEAD
-from voxsift.stages.base import PIECE, Feed, Queue
+from voxsift.stages.base import PIECE, Feed
 
 # In steps of 10 ms
 _STRETCH, _SHORTEST, _FADE = 2000, 500, 30

@@ -4,13 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from voxsift.kernels.elements import copy
 from voxsift.methods.base import MethodStage
-from voxsift.methods.guided.cells import BINS, stride_of
+from voxsift.methods.guided.cells import BINS
 from voxsift.methods.guided.dictionaries import Dictionaries
 from voxsift.methods.guided.gains import Decision, clean_frame, clean_step, decide, remember, start_decision
 from voxsift.methods.guided.network import Activity, Weights, decode, encode, start_activity
 from voxsift.methods.guided.observer import Observer, explained, measure, note_fit, observe, start_fits, start_observer
-from voxsift.stages.base import CompiledStage, Feed, copy_bins
+from voxsift.stages.base import CompiledStage, Feed
 
 RECALLED_STEPS = 256
 
@@ -33,7 +34,7 @@ class LiveStage(CompiledStage, MethodStage):
         self._channels = [
             _Channel(
                 number,
-                stride_of(feed.framing),
+                feed.framing.stride,
                 weights,
                 observer := start_observer(feed.framing, dictionaries, factorise),
                 start_activity(weights, 1),
@@ -85,7 +86,7 @@ def _run(box: Any, spectra: np.ndarray, _: np.ndarray, out: np.ndarray) -> None:
             if audible:
                 decode(c.weights, c.activity, 0, False, decision.outputs)
                 decide(decision, past[step % len(past)])
-        copy_bins(spectrum, cleaned)
+        copy(spectrum, cleaned)
         if c.stride == 1:
             clean_step(decision, observer, step, 0, cleaned)
         else:

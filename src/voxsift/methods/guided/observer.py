@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from voxsift.dsp.tracker import track_noise
-from voxsift.frames.framing import Framing
+from voxsift.frames.framing import STEP_SECONDS, Framing
 from voxsift.kernels.jit import inner
 from voxsift.kernels.simd import zeros
-from voxsift.methods.guided.cells import BINS, CELL_OF_BIN, CELLS, STEP_SECONDS, pool
-from voxsift.methods.guided.dictionaries import ISOLATE_HINT, Dictionaries
+from voxsift.methods.guided.cells import BINS, CELL_OF_BIN, CELLS, pool
+from voxsift.methods.guided.dictionaries import COMBS, ENVELOPES, ISOLATE_HINT, Dictionaries
 from voxsift.methods.guided.factorisation import NOISE, SPEECH, Factors, factorise, start_factors
 from voxsift.methods.guided.features import (
     CHANGE,
@@ -128,7 +128,8 @@ def note_fit(o: Observer, audible: bool, fit: np.ndarray) -> None:
     for c in range(CELLS):
         fit[c], fit[CELLS + c] = level * f.spectra[SPEECH, c], level * f.spectra[NOISE, c]
     for k in range(len(f.activations)):
-        fit[2 * CELLS + k] = level * f.activations[k]
+        share = audible and ENVELOPES <= k < ENVELOPES + COMBS  # the combs' weights sum to one
+        fit[2 * CELLS + k] = f.activations[k] if share else level * f.activations[k]
 
 
 def explained(fits: np.ndarray, bins: int) -> dict[str, np.ndarray]:

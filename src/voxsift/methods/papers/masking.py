@@ -5,9 +5,10 @@ from functools import partial
 
 import numpy as np
 
+from voxsift.frames.queue import Queue
 from voxsift.kernels.jit import kernel
 from voxsift.methods.base import Filter, MethodStage, Parts, Starter
-from voxsift.stages.base import Feed, Queue
+from voxsift.stages.base import Feed
 
 
 def masking(start_filter: Callable[[bool], Filter], modelled: int) -> Starter:
