@@ -78,7 +78,7 @@ def train(
         lanes: Seconds of audio per update.
         reuse: How often each mixture is played. A GPU takes them faster than the workers can make them.
         gigabytes: Of mixtures to keep on the device for that. The more, the longer until one comes again.
-        learning_rate: Muon's, at its peak. Adam, for biases and heads, uses a third of it.
+        learning_rate: Shampoo's, at its peak. Adam, for biases and heads, uses a third of it.
         snr_weight: The weight of the error in dB, beside the compressed spectral error.
         loudness_weight: The weight of the audible difference in loudness.
         factorise: For study: without it, train for the setting of that name being off.

@@ -16,7 +16,7 @@ from voxsift.methods.guided.dictionaries import learn_voice_arrays
 from voxsift.training.corpus import Clips, Corpus, Mapper
 from voxsift.training.effects import equalise, excerpt, gain, heard, popped, room
 from voxsift.training.sounds import coloured, hum, log_uniform, synthesise, wander
-from voxsift.training.voices import keypad, revoice, whisper
+from voxsift.training.voices import breath, keypad, revoice, whisper
 
 ENROLMENT = 10 * RATE
 _POOL, _REUSE = 200, 5  # so many of the latest backgrounds are at hand, and a new one is made for so many mixtures
@@ -64,9 +64,9 @@ class Sources:
         return self.talker(random)._replace(clip=clip, start=min(ENROLMENT, len(self.corpus.speech[clip]) // 2))
 
     def talk(self, random: Generator, talker: Talker, length: int, manner: str = "speech") -> np.ndarray:
-        """Dry phrases and pauses, through a random microphone. In `manner` "wordless" or "keypad", some of the
-        phrases are such sounds; in "whisper", all or some are whispered."""
-        talk = np.zeros(length, np.float32)
+        """Dry phrases, breaths and pauses, through a random microphone. In `manner` "wordless" or "keypad", some of
+        the phrases are such sounds; in "whisper", all or some are whispered."""
+        talk, silent_from = np.zeros(length, np.float32), 0
         at = 0 if random.random() < 0.3 else int(random.uniform(0, min(1.0, 0.4 * length / RATE)) * RATE)
         odd = manner != "speech" and random.random() < (0.65 if manner == "whisper" else 0.3)
         while at < length - 400:
@@ -77,8 +77,13 @@ class Sources:
                 phrase = self._phrase(
                     random, self.corpus.speech[talker.clip][talker.start :], size, talker.speed, first=not at
                 )
+            start = at - int(random.uniform(0.15, 0.6) * RATE)
+            if start > silent_from and random.random() < 0.65:
+                drawn = max(at - start - int(random.uniform(0, 0.12) * RATE), RATE // 8)
+                talk[start : start + drawn] += breath(random, drawn) * gain(-random.uniform(20, 38))
             fade = np.minimum(np.arange(size, dtype=np.float32) / 320, 1)
             talk[at : at + size] = phrase * (fade if at else 1) * fade[::-1]
+            silent_from = at + size
             at += size + int(random.exponential(0.4 if manner == "speech" else 0.2) * RATE)
             odd = manner != "speech" and (not odd or random.random() < 0.5)
         coloured_talk = equalise(random, signal.sosfilt(_ABOVE_RUMBLE, talk + 1e-12), 4)

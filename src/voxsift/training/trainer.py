@@ -12,11 +12,11 @@ import torch
 from voxsift.atomic import atomic_path
 from voxsift.training.devices import Repeater
 from voxsift.training.lanes import Lanes
-from voxsift.training.muon import Muon
 from voxsift.training.network import Network
 from voxsift.training.objective import clean_spectra, distortion, overlap_add, presence_error
+from voxsift.training.shampoo import Shampoo
 
-_WARM_UP_STEPS = 100
+_WARM_UP_STEPS, _REFRESH_STEPS = 100, 20
 _COOLING = 0.7  # the share of the run over which the learning rate falls to nearly zero
 _AVERAGED = 0.02  # the share of the steps so far that the running average remembers
 
@@ -41,7 +41,7 @@ class Trainer:
         others = [p for name, p in network.named_parameters() if name not in matrices]
         self._rates = torch.zeros((), device=device), torch.zeros((), device=device)
         self._optimisers = (
-            Muon(matrices.values(), self._rates[0], 0.02, bfloat16),
+            Shampoo(matrices.values(), self._rates[0], 0.02),
             torch.optim.Adam(others, self._rates[1], (0.9, 0.99), fused=True, capturable=self._device.type == "cuda"),
         )
         self._stateful: list[Any] = [network, self._average, *self._optimisers]
@@ -63,6 +63,8 @@ class Trainer:
             lanes.advance()
             self._repeat(self._learners.setdefault(lanes, partial(self._learn, lanes, 1 / len(batches))))
         self._repeat(self._step)
+        if step % _REFRESH_STEPS == 2:
+            self._optimisers[0].refresh()
         follow = torch.optim.swa_utils.get_ema_multi_avg_fn(max(0, 1 - 1 / (_AVERAGED * step)))
         follow(list(self._average.parameters()), list(self._network.parameters()), None)
 

@@ -48,6 +48,23 @@ def whisper(random: Generator, speech: np.ndarray) -> np.ndarray:
     return (sound / sound.std()).astype(np.float32)
 
 
+def breath(random: Generator, length: int) -> np.ndarray:
+    """Air drawn in through the mouth, at unit deviation, often with the click of the lips as they part."""
+    formants = random.uniform([450, 1300, 2300, 3300, 4300], [1000, 2000, 3000, 4200, 6000])[:, None]
+    peaks = np.exp(random.normal([-0.3, 0.3, -0.2, -0.5, -1], 0.5)) @ (
+        1 / np.hypot(1, (_HZ - formants) / (log_uniform(random, 60, 250) + 0.03 * formants))
+    )
+    envelope = (
+        peaks * np.minimum(_HZ / log_uniform(random, 150, 900), 1) * (1 + _HZ / 2000) ** random.uniform(-1.5, 0.5)
+    )
+    swell = np.sin(np.pi * np.linspace(0, 0.999, length) ** log_uniform(random, 0.4, 1.5)) ** random.uniform(0.5, 1.5)
+    flow = swell * np.exp(0.2 * wander(random, length, 12))
+    for at in random.integers(length // 8, size=random.integers(3)):
+        flow[at:] += log_uniform(random, 1, 10) * np.exp(-np.arange(length - at) / log_uniform(random, 6, 50))
+    sound = _filtered(flow * random.standard_normal(length), envelope[None])
+    return (sound / sound.std()).astype(np.float32)
+
+
 def keypad(random: Generator, length: int) -> np.ndarray:
     """Presses of a telephone's keys (ITU-T Q.23), which are the caller's signal too."""
     sound, at = np.zeros(length, np.float32), 0
