@@ -24,6 +24,7 @@ from voxsift.training.lanes import Lanes  # noqa: E402
 from voxsift.training.mixtures import Mixer, Mixture  # noqa: E402
 from voxsift.training.network import Network, blank_memory  # noqa: E402
 from voxsift.training.objective import clean_spectra, overlap_add  # noqa: E402
+from voxsift.training.shampoo import Shampoo  # noqa: E402
 from voxsift.training.sources import Sources  # noqa: E402
 from voxsift.training.supply import replayed  # noqa: E402
 
@@ -65,7 +66,7 @@ def test_the_product_equals_what_is_trained(shape, latency_ms, modes, tmp_path):
         lanes.advance()
         batch, memory = lanes.batch()
         with torch.no_grad():
-            outputs, _, memory = network(batch.features, memory, lanes.mode, lanes.stride)
+            outputs, _, memory = network(batch.features, memory, lanes.mode, lanes.framing.stride)
             spectra = clean_spectra(outputs, batch, lanes.mode, lanes.framing)
         lanes.remember(memory)
         trained = overlap_add(spectra, lanes.framing)[0].numpy()
@@ -94,6 +95,23 @@ def test_a_larger_network_starts_as_the_smaller_one():
         )
     assert theirs.std() > 0.01
     torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=0)
+
+
+def test_shampoo_recovers_a_planted_matrix_from_badly_scaled_inputs():
+    torch.manual_seed(0)
+    planted = torch.randn(6, 12)
+    mixing = torch.logspace(-1.5, 0, 12)[:, None] * torch.linalg.qr(torch.randn(12, 12))[0]
+    matrix, unused, rate = torch.zeros(6, 12, requires_grad=True), torch.ones(3, 3, requires_grad=True), torch.ones(())
+    optimiser = Shampoo([matrix, unused], rate, 0)
+    for step in range(600):
+        optimiser.zero_grad()
+        ((torch.randn(16, 12) @ mixing @ (matrix - planted).T).square().mean() + 0 * unused.sum()).backward()
+        rate.fill_(0.04 * (1 - step / 600))
+        optimiser.step()
+        if step % 20 == 2:
+            optimiser.refresh()
+    assert (matrix - planted).norm() < 0.02 * planted.norm()
+    assert (unused == 1).all()
 
 
 def test_the_lstm_for_gpus_equals_pytorchs():

@@ -13,8 +13,7 @@ class Lanes:
     """Its tensors stay in one place, so a GPU can replay the work on them."""
 
     def __init__(self, count: int, layout: Layout, supply: Iterator[Tensor], device: str = "cpu") -> None:
-        self.framing, self.stride = layout.framing, layout.framing.stride
-        self.mode = layout.shape.mode(self.stride)
+        self.framing, self.mode = layout.framing, layout.shape.mode(layout.framing.stride)
         self._layout, self._supply = layout, supply
         self._memory = [state.to(device) for state in blank_memory(layout.shape, count)]
         self._rows, self._fresh = layout.blank(count).to(device), torch.ones(count, 1, 1, dtype=torch.bool).to(device)

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_MOMENTUM, _FORGETTING, _FIRST_GUESS = 0.95, 0.01, 1e-4
+_MOMENTUM, _FORGETTING = 0.95, 0.01
 
 
 class Shampoo(torch.optim.Optimizer):
@@ -29,7 +29,7 @@ class Shampoo(torch.optim.Optimizer):
             if (gradient := matrix.grad) is None:
                 continue
             if not (state := self.state[matrix]):
-                state.update(_start(matrix))
+                state.update(_start(gradient))
             covariances, bases, values = state["covariances"], state["bases"], state["values"]
             share = state["count"].add_(1).reciprocal().clamp_(min=_FORGETTING)
             roots = [_inverse_root(x) for x in values]
@@ -52,14 +52,16 @@ class Shampoo(torch.optim.Optimizer):
                 basis.copy_(eigenvectors)
 
 
-def _start(matrix: Tensor) -> dict[str, Any]:
-    bases = [torch.eye(size, device=matrix.device) for size in matrix.shape]
+def _start(gradient: Tensor) -> dict[str, Any]:
+    """A and B must start at the right scale, or the first gradient would outweigh hundreds of later ones."""
+    bases = [torch.eye(size, device=gradient.device) for size in gradient.shape]
+    scale = gradient.square().mean().sqrt() + 1e-5
     return {
-        "count": matrix.new_ones(()),
-        "momentum": torch.zeros_like(matrix),
-        "covariances": [_FIRST_GUESS * basis for basis in bases],
+        "count": gradient.new_ones(()),
+        "momentum": torch.zeros_like(gradient),
+        "covariances": [scale * basis for basis in bases],
         "bases": bases,
-        "values": [_FIRST_GUESS * basis.diag() for basis in bases],
+        "values": [scale * basis.diag() for basis in bases],
     }
 
 

@@ -99,7 +99,7 @@ class Trainer:
     def _loss(self, network: Network, lanes: Lanes) -> torch.Tensor:
         batch, memory = lanes.batch()
         with torch.autocast(self._device.type, torch.bfloat16, enabled=self._bfloat16, cache_enabled=False):
-            outputs, presence, memory = network(batch.features, memory, lanes.mode, lanes.stride)
+            outputs, presence, memory = network(batch.features, memory, lanes.mode, lanes.framing.stride)
         lanes.remember(memory)
         cleaned = overlap_add(clean_spectra(outputs.float(), batch, lanes.mode, lanes.framing), lanes.framing)
         return distortion(cleaned, batch.clean, *self._weights) + 0.005 * presence_error(presence.float(), batch.clean)
