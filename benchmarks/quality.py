@@ -55,9 +55,10 @@ def ablation(corpus: Path) -> None:
     stages = {
         "Our factorisation alone": ({"guide": False}, None),
         "Our factorisation alone, noise profile": ({"guide": False}, OWN),
-        "With the network (the default)": ({}, None),
-        "With it and the noise's profile": ({}, OWN),
-        "With it and another noise's profile": ({}, ANOTHER),
+        "The network alone": ({"factorise": False}, None),
+        "Both (the default)": ({}, None),
+        "Both, with the noise's profile": ({}, OWN),
+        "Both, with another noise's profile": ({}, ANOTHER),
     }
     systems = {
         (label,): (partial(_voxsift, method=voxsift.Guided(**settings), latency_ms=20), sample)

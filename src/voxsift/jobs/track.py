@@ -37,16 +37,17 @@ class TrackRun:
         self._channels = [channel for channel in range(track.channels) if channel not in recipe.keep_channels]
         self._some, self._mixing = len(self._channels) < track.channels, recipe.options.mono and track.channels > 1
         self.erasure, self.length = Erasure(track.rate, [0] if recipe.options.mono else self._channels), 0
-        self._assessor = Assessor(track.rate, track.channels) if assess and not recipe.skip_clean else None
+        # A verdict is about noise alone, so it cannot say that there is no room or other talker to remove.
+        may_skip = recipe.skip_clean and not (recipe.options.isolate or recipe.options.dereverb)
+        self._assessor = Assessor(track.rate, track.channels) if assess and not may_skip else None
         self._foreseen, self._foreseen_length = None, 0
-        if recipe.skip_clean:
+        if may_skip:
             assessor = Assessor(track.rate, track.channels)
             for block in track.blocks():
                 assessor.add(block)
                 self._foreseen_length += len(block)
             self._foreseen = assessor.result()
         self.is_clean = self._foreseen is not None and self._foreseen.verdict == "clean"
-        self.is_clean &= not (recipe.options.isolate or recipe.options.dereverb)  # a verdict is about noise alone
         if listener:  # so that it hears of a track with no samples too
             nothing = np.empty((0, track.channels), np.float32)
             mixed = nothing[:, :1] if recipe.options.mono else nothing
