@@ -12,7 +12,7 @@ from voxsift.training.effects import channel, gain, gain_curve, levels_db, recor
 from voxsift.training.sounds import hum
 from voxsift.training.sources import Sources
 
-_MANNERS = {"speech": 0.85, "wordless": 0.09, "whisper": 0.04, "keypad": 0.02}
+_MANNERS = {"speech": 0.83, "wordless": 0.11, "whisper": 0.04, "keypad": 0.02}
 
 
 class Mixture(NamedTuple):
@@ -40,13 +40,13 @@ class Mixer:
         kind = random.random() if random.random() < self._modes else np.nan
         dereverb, isolate = kind < 0.5, kind > 0.4
         manner = str(random.choice(list(_MANNERS), p=list(_MANNERS.values())))
-        seconds = random.choice([2, 3, 3, 3, 4, 4, 5, 6, 8, 14] if manner == "speech" else [3, 4, 6, 8])
+        seconds = random.choice([2, 2, 2, 2, 3, 3, 3, 4, 5, 7, 12] if manner == "speech" else [3, 4, 6, 8])
         if isolate:
             seconds = 40 if random.random() < 0.03 else random.choice([4, 6, 8, 8, 10, 12])
         length = RATE * self._chunk_seconds * int(-(-(seconds + dereverb) // self._chunk_seconds))
         cast = Cast(random, sources, length, manner, dereverb)
         clean, others, profiled = isolated(cast) if isolate else together(cast)
-        if random.random() < 0.13:  # or any sound that begins after speech would pass for a scream or a held vowel
+        if random.random() < 0.09:  # or any sound that begins after speech would pass for a scream or a held vowel
             start = random.uniform(0.1, 0.8) * length
             during = cast.between(start, start + random.uniform(1, 6) * RATE)
             if not isolate and random.random() < 0.6:

@@ -137,8 +137,11 @@ class Sources:
 
     def _phrase(self, random: Generator, clip: np.ndarray, size: int, speed: float, first: bool) -> np.ndarray:
         starts = random.integers(len(clip) - 800, size=12 if random.random() < (0.5 if first else 0.9) else 1)
-        pause = starts[np.argmin(np.abs(clip[starts[:, None] + np.arange(800)]).sum(axis=1))]  # so onsets are real
-        phrase = excerpt(random, clip, size, speed, pause) * gain(random.normal(0, 2))
+        openings = clip[starts[:, None] + np.arange(800)]
+        levels = np.abs(openings).sum(axis=1)
+        # From a pause, so that onsets are real; or from an "s", which would pass for a burst of hiss.
+        best = np.argmin(levels if random.random() < 0.85 else levels - np.abs(np.diff(openings)).sum(axis=1))
+        phrase = excerpt(random, clip, size, speed, starts[best]) * gain(random.normal(0, 2))
         if random.random() < 0.35:  # stressed syllables, the first above all, which would pass for barks and horns
             opening = random.uniform(0, 14) * np.exp(np.arange(size) / (-random.uniform(0.2, 0.6) * RATE))
             stressed = phrase * gain(opening + random.uniform(0, 4) * wander(random, size, 4))

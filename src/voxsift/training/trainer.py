@@ -18,6 +18,7 @@ from voxsift.training.shampoo import Shampoo
 
 _WARM_UP_STEPS, _REFRESH_STEPS = 100, 20
 _COOLING = 0.7  # the share of the run over which the learning rate falls to nearly zero
+_PRESENCE_WEIGHT = 0.05
 _AVERAGED = 0.02  # the share of the steps so far that the running average remembers
 
 
@@ -102,4 +103,5 @@ class Trainer:
             outputs, presence, memory = network(batch.features, memory, lanes.mode, lanes.framing.stride)
         lanes.remember(memory)
         cleaned = overlap_add(clean_spectra(outputs.float(), batch, lanes.mode, lanes.framing), lanes.framing)
-        return distortion(cleaned, batch.clean, *self._weights) + 0.005 * presence_error(presence.float(), batch.clean)
+        misjudged = presence_error(presence.float(), batch.clean)
+        return distortion(cleaned, batch.clean, *self._weights) + _PRESENCE_WEIGHT * misjudged
