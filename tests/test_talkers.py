@@ -64,7 +64,7 @@ def test_a_near_talker_who_gets_10_db_quieter_is_kept(interviews, latency_ms):
         quieter = near * np.where(np.arange(len(near)) < GAP.start, 1, 10**-0.5)
         y = voxsift.enhance(quieter + 0.5 * far, 16000, isolate=True, latency_ms=latency_ms)
         changes.append(change_db(y[GAP.stop :], quieter[GAP.stop :]))
-    reaches(min(changes), -3, so_far=-21 if latency_ms else -3)
+    assert min(changes) >= -3
 
 
 def test_speech_probability_means_the_kept_talker(interviews):
