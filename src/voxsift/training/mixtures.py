@@ -40,7 +40,7 @@ class Mixer:
         kind = random.random() if random.random() < self._modes else np.nan
         dereverb, isolate = kind < 0.5, kind > 0.4
         manner = str(random.choice(list(_MANNERS), p=list(_MANNERS.values())))
-        seconds = random.choice([2, 2, 2, 2, 3, 3, 3, 4, 5, 7, 12] if manner == "speech" else [3, 4, 6, 8])
+        seconds = random.choice([2, 2, 2, 2, 3, 3, 3, 4, 5, 7, 12] if manner == "speech" else [4, 6, 8, 9])
         if isolate:
             seconds = 40 if random.random() < 0.03 else random.choice([4, 6, 8, 8, 10, 12])
         length = RATE * self._chunk_seconds * int(-(-(seconds + dereverb) // self._chunk_seconds))

@@ -16,7 +16,7 @@ from voxsift.training.network import Network
 from voxsift.training.objective import clean_spectra, distortion, overlap_add, presence_error
 from voxsift.training.shampoo import Shampoo
 
-_WARM_UP_STEPS, _REFRESH_STEPS = 100, 20
+_WARM_UP_STEPS = 100
 _COOLING = 0.7  # the share of the run over which the learning rate falls to nearly zero
 _PRESENCE_WEIGHT = 0.05
 _AVERAGED = 0.02  # the share of the steps so far that the running average remembers
@@ -64,7 +64,7 @@ class Trainer:
             lanes.advance()
             self._repeat(self._learners.setdefault(lanes, partial(self._learn, lanes, 1 / len(batches))))
         self._repeat(self._step)
-        if step % _REFRESH_STEPS == 2:
+        if step % (20 if self._device.type == "cpu" else 80) == 2:  # beside a GPU's steps, this is slow
             self._optimisers[0].refresh()
         follow = torch.optim.swa_utils.get_ema_multi_avg_fn(max(0, 1 - 1 / (_AVERAGED * step)))
         follow(list(self._average.parameters()), list(self._network.parameters()), None)

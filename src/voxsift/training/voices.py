@@ -16,7 +16,7 @@ _KEYPAD_HZ = (697, 770, 852, 941), (1209, 1336, 1477, 1633)
 
 def revoice(random: Generator, speech: np.ndarray) -> np.ndarray:
     """Some seconds of held vowels, song, screams or laughter, at unit deviation."""
-    kinds = _vowel, _vowel, _song, _song, _scream, _scream, _scream, _scream, _scream, _laugh
+    kinds = *[_vowel] * 4, *[_song] * 2, *[_scream] * 5, _laugh
     kind, envelopes = kinds[random.integers(len(kinds))], _envelopes(speech, random.uniform(0.92, 1.2))
     pieces: list[np.ndarray] = []
     while sum(map(len, pieces)) < 4 * RATE:
@@ -134,7 +134,7 @@ def _held(random: Generator, envelopes: np.ndarray) -> np.ndarray:
 
 
 def _vowel(random: Generator, envelopes: np.ndarray) -> np.ndarray:
-    length = int(random.uniform(1, 8) * RATE)
+    length = int(random.uniform(2, 8) * RATE)
     contour = log_uniform(random, 0.002, 0.03) * wander(random, length, 1)
     contour += _vibrato(random, length, random.choice([0, 0, 0.005, 0.02]))
     pitch = log_uniform(random, 80, 340) * np.exp(contour)
