@@ -12,7 +12,7 @@ from voxsift.training.effects import channel, gain, gain_curve, levels_db, recor
 from voxsift.training.sounds import hum
 from voxsift.training.sources import Sources
 
-_MANNERS = {"speech": 0.83, "wordless": 0.11, "whisper": 0.04, "keypad": 0.02}
+_MANNERS = {"speech": 0.89, "wordless": 0.075, "whisper": 0.025, "keypad": 0.01}
 
 
 class Mixture(NamedTuple):
