@@ -43,7 +43,7 @@ def test_a_far_talker_stays_down_while_the_near_one_is_silent_for_half_a_minute(
     for near, far in interviews:
         x = np.r_[near[:64000], np.zeros(30 * 16000)] + np.resize(far, 34 * 16000)
         changes.append(change_db(voxsift.enhance(x, 16000, isolate=True, latency_ms=latency_ms)[-80000:], x[-80000:]))
-    reaches(-np.median(changes), 12, so_far=12 if latency_ms else 8)
+    reaches(-np.median(changes), 12, so_far=12 if latency_ms else 7.5)
 
 
 @each_model

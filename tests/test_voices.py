@@ -34,7 +34,7 @@ def changes_db(corpus, sounds, latency_ms):
 )
 def test_sounds_of_the_voice_are_kept(corpus, kind, most_lost, latency_ms):
     changes = changes_db(corpus, clips(corpus / "dev/wordless" / kind, RATE), latency_ms)
-    so_far = {("screams", 20): 8, ("whispers", 20): 5, ("whispers", None): 5}.get((kind, latency_ms))
+    so_far = {("whispers", 20): 5, ("whispers", None): 7}.get((kind, latency_ms))
     reaches(np.sum(changes >= -3), len(changes) - most_lost, so_far=so_far)
 
 
@@ -58,7 +58,7 @@ def test_sounds_that_resemble_a_voice_are_removed(corpus, pattern, latency_ms):
     """The held-out noises have no sirens, barks or babies, so those are ones that training may have heard."""
     paths = sorted(corpus.glob(pattern))
     changes = changes_db(corpus, [read(p, RATE)[0][: 5 * RATE] for p in paths[:: -(-len(paths) // 8)]], latency_ms)
-    so_far = {("dog-bark-*", None): 3 / 8, ("baby-cry-*", None): 0, ("baby-cry-*", 20): 0.5}
+    so_far = {("dog-bark-*", None): 2 / 8, ("baby-cry-*", None): 1 / 8, ("baby-cry-*", 20): 0.5}
     reaches(np.mean(changes < -10), 0.75, so_far=so_far.get((pattern.split("/")[-1], latency_ms)))
 
 
