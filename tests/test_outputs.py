@@ -157,6 +157,23 @@ def test_in_place_leaves_links_and_read_only_files_alone(run, folder, tmp_path):
     assert changed <= {"in/sub/c.wav", "in/within.wav"}
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "enhance a.wav -o out.wav --removed kept.wav",
+        "enhance a.wav -o out.wav --report kept.json",
+        "learn noise a.wav -o kept.voxsift",
+    ],
+)
+def test_overwrite_spares_every_read_only_output(cli, command):
+    write(Path("a.wav"), noisy())
+    (kept := Path(command.split()[-1])).write_text("precious")
+    kept.chmod(0o444)
+    status, _, error = cli(*command.split(), "--overwrite")
+    assert (status, kept.read_text(), Path("out.wav").exists()) == (1, "precious", False)
+    assert "read-only" in error
+
+
 def test_overwrite_does_not_reach_through_a_link_in_the_output_folder(run, folder):
     Path("out").mkdir()
     Path("mine.wav").write_text("mine")

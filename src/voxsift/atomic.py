@@ -43,7 +43,7 @@ def real(path: Path) -> Path:
 @contextmanager
 def atomic_path(path: Path, sources: Sequence[Path] = (), *, overwrite: bool = True) -> Iterator[Path]:
     """Yield a draft of `path`, no more readable than `sources`, and move it there if the block does not fail."""
-    path = real(path)
+    check_writable(path := real(path))
     before = stamp(path) if overwrite else None
     sweep([path])
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -85,6 +85,12 @@ def check_replaceable(path: Path) -> None:
         raise VoxsiftError(f"{path} is a folder, where a file is to be written")
     if os.path.lexists(real(path)) and not path.is_file():
         raise VoxsiftError(f"{path} exists and is not a regular file")
+
+
+def check_writable(path: Path) -> None:
+    """The mode counts even for root, who may write anything."""
+    if path.is_file() and not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK)):
+        raise VoxsiftError(f"left alone, because {path} is read-only")
 
 
 def commit(draft: Path, path: Path, before: Stamp | None) -> None:

@@ -1,6 +1,5 @@
 """Whether a task is to be done, and whether its draft may take the output's name."""
 
-import os
 from contextlib import suppress
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import NamedTuple
 
 import voxsift
 from voxsift.access import make_folder
-from voxsift.atomic import Stamp, commit, real, stamp
+from voxsift.atomic import Stamp, check_writable, commit, real, stamp
 from voxsift.errors import VoxsiftError
 from voxsift.jobs.cleaning import Facts
 from voxsift.jobs.ledger import COPY, IN_PLACE_LEDGER, Entry, cleanings, ledger_at
@@ -91,7 +90,7 @@ class Output:
         return _Stamps(stamp(self.task.source), stamp(self.path))
 
     def _screen(self) -> bool:
-        task, status = self.task, self.path.stat()
+        task = self.task
         if self.in_place:
             entries = [] if self._overwrite else cleanings(self.path)
             changed = any(entry.source != entry.output for entry in entries)
@@ -108,11 +107,7 @@ class Output:
                 return True
         if refusal and not self._overwrite:
             raise VoxsiftError(refusal)
-
-        if not (status.st_mode & 0o222 and os.access(self.path, os.W_OK)):
-            cause = "is read-only"
-        elif self.in_place and status.st_nlink > 1:
-            cause = "has other names (hard links), which would keep the old sound"
-        else:
-            return False
-        raise VoxsiftError(f"left alone, because {'it' if self.in_place else task.target} {cause}")
+        check_writable(task.target)
+        if self.in_place and self.path.stat().st_nlink > 1:
+            raise VoxsiftError("left alone, because it has other names (hard links), which would keep the old sound")
+        return False

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from voxsift.atomic import check_replaceable, real, stamp
+from voxsift.atomic import check_replaceable, check_writable, real, stamp
 from voxsift.audio.files import writable
 from voxsift.audio.formats import FORMATS, written_suffix
 from voxsift.errors import VoxsiftError
@@ -127,6 +127,7 @@ def check_outputs(
     for path in extra:
         check_replaceable(path)
         _check_free(path, inputs, overwrite)
+        check_writable(path)
     if in_place and tasks and not any(_identity(t.target.with_suffix(t.source.suffix)) in inputs for t in tasks):
         raise VoxsiftError("--in-place (in_place=True) replaces the input, and another output was named")
 
@@ -136,6 +137,7 @@ def check_extra(target: Path, inputs: Sequence[Path], *, overwrite: bool) -> Non
     files = (file for path in inputs for file in (survey(path, ours_too=True).audio if path.is_dir() else [path]))
     check_replaceable(target)
     _check_free(target, set(map(_identity, files)), overwrite)
+    check_writable(target)
 
 
 def replaces_input(task: Task) -> bool:
