@@ -1,7 +1,7 @@
 """Scores of a processed signal against the clean one. All take two mono arrays of one length."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from importlib.util import find_spec
 
 import numpy as np
@@ -99,9 +99,9 @@ SCORES: dict[str, Callable[[np.ndarray, np.ndarray, int], float]] = {
 _LIBRARIES = {"pesq": "pesq", "stoi": "pystoi", "estoi": "pystoi", "sdr": "fast_bss_eval"}
 
 
-def uninstalled(names: Iterable[str] = SCORES) -> list[str]:
+def uninstalled() -> list[str]:
     """The scores whose library is missing."""
-    return [name for name in names if name in _LIBRARIES and not find_spec(_LIBRARIES[name])]
+    return [name for name, module in _LIBRARIES.items() if not find_spec(module)]
 
 
 def _frames(x: np.ndarray, size: int, overlap: int) -> np.ndarray:

@@ -9,6 +9,10 @@ from voxsift.errors import VoxsiftError
 
 STEP_SECONDS = 0.01
 """How often the stages learn and the network runs, however short the hop."""
+PARTIAL_STEPS = 3
+"""The frames of so many steps reach back before the signal's start."""
+SILENCE = 1e-22
+"""A frame with no more power than this is digital silence."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxsift.frames.framing import Framing
+from voxsift.frames.framing import PARTIAL_STEPS, Framing
 from voxsift.kernels.elements import copy, power
 from voxsift.kernels.jit import inner
 from voxsift.kernels.simd import add_product, aligned, zeros
@@ -17,7 +17,6 @@ from voxsift.stages.base import CompiledStage, Feed
 
 _HARMONICS_HZ = np.union1d(np.arange(50.0, 451, 50), np.arange(60.0, 481, 60))
 _COUNT, _BINS = len(_HARMONICS_HZ), 32
-_PARTIAL_STEPS = 3  # the first frames are partly silence
 # Per step: the amplitude's wander at 1 Hz, as a share of its power; and the furthest detuning, 0.5%, in radians per Hz.
 _WANDER, _DETUNING = 2e-8, 3e-4
 _CLEARANCE, _SMOOTHING, _FASTEST, _LOCKING = 3.0, 0.3, 0.1, 0.25
@@ -84,7 +83,7 @@ def _run(box: Any, spectra: np.ndarray, _: np.ndarray, out: np.ndarray) -> None:
                 cleaned[k] = complex(bins[k], bins[_BINS + k])
         if hum.frames[0] % hum.stride == 0 and not silent:
             hum.age[0] += 1
-            if hum.age[0] > _PARTIAL_STEPS:
+            if hum.age[0] > PARTIAL_STEPS:
                 _learn(hum)
         hum.frames[0] += 1
 
@@ -100,7 +99,7 @@ def _learn(hum: _State) -> None:
     for i in range(_COUNT):
         amplitude, hz = hum.amplitudes[i], _HARMONICS_HZ[i]
         heard = complex(measured[i], measured[_COUNT + i]) + h[_SHARE, i] * amplitude
-        if hum.age[0] == _PARTIAL_STEPS + 1:
+        if hum.age[0] == PARTIAL_STEPS + 1:
             hum.amplitudes[i], h[_SLIP, i] = heard, 0.0
             h[_VARIANCE, i] = h[_ERROR_POWER, i] = h[_HEARD_POWER, i] = 2 * power(heard) + 1e-60
             continue

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxsift.dsp.tracker import track_noise
+from voxsift.frames.framing import SILENCE
 from voxsift.kernels.elements import copy, power
 from voxsift.kernels.jit import inner
 from voxsift.kernels.simd import exp, log
@@ -58,7 +59,7 @@ def _run(box: Any, spectra: np.ndarray, noisy: np.ndarray, out: np.ndarray) -> N
         total = np.float32(0)
         for k in range(modelled):
             total += power(heard[k])
-        audible = total > 1e-22
+        audible = total > SILENCE
         if audible:
             for band in range(len(s.power)):
                 bins, own = heard[s.edges[band] : s.edges[band + 1]], np.float32(0)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from voxsift.dsp.tracker import track_noise
-from voxsift.frames.framing import STEP_SECONDS, Framing
+from voxsift.frames.framing import PARTIAL_STEPS, SILENCE, STEP_SECONDS, Framing
 from voxsift.kernels.jit import inner
 from voxsift.kernels.simd import zeros
 from voxsift.methods.guided.cells import BINS, CELL_OF_BIN, CELLS, pool
@@ -31,12 +31,10 @@ from voxsift.methods.guided.features import (
 from voxsift.methods.guided.matching import REGIONAL, WHOLE, Exemplars, Matches, match, start_matches
 
 _LEVEL_STEPS = 150
-_PARTIAL_STEPS = 3  # the first frames are partly silence
 _LOUDEST = 16  # a frame counts for the level as at most this many times its root, so that a click passes quickly
 _FLOOR = 2e-3
 _FLOOR_RISE = 1.003  # per step: 2.6 dB a second, so a held note stands out long after the tracker has taken it in
 _PEAK_FALL, _PEAK_SMOOTHING = 0.9999, 0.03  # per step: 5 dB a minute, from the mean of a third of a second
-_SILENCE = 1e-22
 
 
 class Observer(NamedTuple):
@@ -82,7 +80,7 @@ def measure(spectrum: np.ndarray, o: Observer) -> bool:
         power[k] = spectrum[k].real * spectrum[k].real + spectrum[k].imag * spectrum[k].imag
         total += power[k]
     pool(power, o.power)
-    return bool(total > _SILENCE)
+    return bool(total > SILENCE)
 
 
 @inner
@@ -141,7 +139,7 @@ def explained(fits: np.ndarray, bins: int) -> dict[str, np.ndarray]:
 @inner
 def _follow_levels(o: Observer) -> None:
     power, magnitude, floored, smooth, slow, age = o.power, o.magnitude, o.floored, o.smooth, o.slow, o.age[0]
-    settled, roots = age > _PARTIAL_STEPS, np.float32(0)
+    settled, roots = age > PARTIAL_STEPS, np.float32(0)
     for c in range(CELLS):
         roots += np.sqrt(np.sqrt(power[c]))
     root = min(roots / CELLS, _LOUDEST * o.root_level[0]) if settled else roots / CELLS

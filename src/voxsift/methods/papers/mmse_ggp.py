@@ -9,7 +9,7 @@ from scipy.special import i0e
 
 from voxsift.dsp.tracker import track_noise
 from voxsift.errors import VoxsiftError
-from voxsift.frames.framing import Framing, half_overlapped
+from voxsift.frames.framing import SILENCE, Framing, half_overlapped
 from voxsift.kernels.jit import kernel
 from voxsift.kernels.simd import log
 from voxsift.methods.base import Filter, Method, Parts, Request, Starter
@@ -94,7 +94,7 @@ def _estimate(
         for k in range(len(power)):
             power[k] = spectra[t, k].real ** 2 + spectra[t, k].imag ** 2
             total += power[k]
-        if total <= 1e-22:
+        if total <= SILENCE:
             continue
         for k in range(len(power)):
             power[k] += 1e-10 * total / len(power)
