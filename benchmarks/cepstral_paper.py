@@ -17,7 +17,7 @@ from voxsift.methods.papers.cepstral.filters import start
 from voxsift.methods.papers.cepstral.solver import FAST, PAPER, TIGHT, solve
 
 RATE, SNRS_DB, SENTENCES = 16000, (-15, -10, -5, 0, 5), 4
-NOISES = {"white": None, "babble": "babble", "public space": "cafe", "music": "music-1"}
+NOISES = {"white": None, "babble": "babble", "cafe": "cafe", "music": "music-1"}
 _PAPER = {"noise_rank": 4, "start_iterations": 500}
 PROTOCOLS = {
     "The paper's, 200 of its own sweeps": (

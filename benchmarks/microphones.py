@@ -23,7 +23,7 @@ _clean = partial(voxsift.enhance, rate=RATE)
 
 def microphones(scenes: Path) -> None:
     """What the other microphones add to the first, and whether the talker stays in place between two ears."""
-    rows, ears = [], []
+    rows, ears = [_unprocessed(scenes)], []
     for form, latency_ms in FORMS.items():
         clean = partial(_clean, latency_ms=latency_ms)
         one = [mean_scores(scene(scenes, name), lambda x, clean=clean: clean(x[:, 0])) for name in ARRAYS]
@@ -39,7 +39,7 @@ def microphones(scenes: Path) -> None:
 
 def microphone_peers(scenes: Path) -> None:
     """pyroomacoustics' blind separation, each time by its best output. It takes several minutes."""
-    rows = [["Unprocessed", *(cell(mean_scores(scene(scenes, name), lambda x: x)) for name in ARRAYS)]]
+    rows = [_unprocessed(scenes)]
     for label, method in {"AuxIVA": "auxiva", "FastMNMF2": "fastmnmf2"}.items():
         cells = []
         for name in ARRAYS:
@@ -128,3 +128,7 @@ def _separated(method, x):
     frames = signal.ShortTimeFFT(signal.get_window("hann", 2048), 512, RATE)
     sources = getattr(pyroomacoustics.bss, method)(frames.stft(x.T).T, n_iter=20)
     return frames.istft(sources.T, k1=len(x)).T
+
+
+def _unprocessed(scenes):
+    return ["Unprocessed", *(cell(mean_scores(scene(scenes, name), lambda x: x)) for name in ARRAYS)]

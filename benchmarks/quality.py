@@ -64,7 +64,7 @@ def ablation(corpus: Path) -> None:
         (label,): (partial(_voxsift, method=voxsift.Guided(**settings), latency_ms=20), sample)
         for label, (settings, sample) in stages.items()
     }
-    _table("ablation", [""], systems, corpus, ("dns", "known-noise"))
+    _table("ablation", [""], {("Unprocessed",): (_unprocessed, None), **systems}, corpus, ("dns", "known-noise"))
 
 
 def voices(corpus: Path) -> None:

@@ -58,7 +58,7 @@ def speed(corpus: Path) -> None:
 
 
 def kernels(corpus: Path) -> None:
-    """The papers' solvers beside scikit-learn and NumPy, every method's cost, and the main kernels' arithmetic rate."""
+    """The papers' solvers beside scikit-learn and NumPy, and every method's cost."""
     warnings.simplefilter("ignore")  # scikit-learn says that a fixed number of steps did not converge
     method, audio = voxsift.Parametric("power"), stretch(corpus, 8000, 30)
     framing = method.framing(8000, None)
@@ -100,7 +100,6 @@ def kernels(corpus: Path) -> None:
     rows.append(_row("`parametric` as in Table I, `Stream`", "a NumPy loop", times / 30, "ms/s"))
     publish("solvers", ["Work", "voxsift", "Peer", "Speed against the peer"], rows)
     _methods(corpus)
-    _arithmetic(partial(ours, 50), spectra.size * 72)
 
 
 def race(*works, rounds=5, clock=time.process_time):
@@ -155,18 +154,6 @@ def _methods(corpus):
     publish(
         "method-costs", ["", "`enhance`, ms/s", "`Stream`, ms/s", "`learn_noise`, 10 s", "`learn_voice`, 5 min"], rows
     )
-
-
-def _arithmetic(fit, fitted):
-    square = np.ones((1024, 1024), np.float32)
-    times = race(lambda: square @ square, fit)
-    work = {
-        "NumPy's float32 product of 1024 x 1024 matrices": 1024**3,
-        "Itakura-Saito activations: their three products": 3 * 50 * fitted,
-    }
-    rates = 2e-9 * np.array(list(work.values())) / times
-    rows = [[label, f"{rate:.0f}", f"{rate / rates[0]:.0%}"] for label, rate in zip(work, rates, strict=True)]
-    publish("arithmetic", ["Kernel", "GFLOP/s", "Share"], rows)
 
 
 def _row(work, peer, seconds, unit):

@@ -35,7 +35,7 @@ class Cleaning:
     max_reduction_db: Annotated[float | None, Parameter(name="--max-reduction")] = None
     """Limit the cleaning: mix the input back in, this many dB down."""
     latency_ms: Annotated[float | None, Parameter(name="--latency")] = None
-    """The most delay to allow, in ms, from 2 up."""
+    """The most delay to allow, in ms, from 2 up. With it, files get the live model, not the better file model."""
     preset: Literal["listen", "asr", "podcast"] = "listen"
     """Who the result is for: people, a speech recogniser, or a feed (--dereverb --declip --even --loudness -16)."""
     dereverb: Annotated[bool | None, Parameter(negative="--no-dereverb")] = None

@@ -24,10 +24,10 @@ def enhance(samples: ArrayLike, rate: int, *, axis: int = 0, **options: Unpack[K
         rate: The sample rate, 8000 to 384000 Hz.
         axis: The axis of time. With -1 the shape is (channels, samples), as in librosa and torchaudio.
         method: A name or a settings object. By default the profiles' method, or else "guided".
-        voice: A profile from `learn_voice`, or its path.
-        noise: A profile from `learn_noise`, or its path, or a list of them, whose entries are joined.
+        voice: A profile from `learn_voice`, or the path of one or of clean speech.
+        noise: A profile from `learn_noise`, the path of one or of the noise alone, or a list of them.
         max_reduction_db: Mix the input back in, this far down; 0 returns the input.
-        latency_ms: Use no more of the future than this, and give the same samples as a `Stream`.
+        latency_ms: Use the live model, as a `Stream` does, with at most this delay.
         preset: "listen"; "asr" to feed a speech recogniser; or "podcast" for the next four, at -16 LUFS.
         dereverb: Also take the room's reverberation out.
         declip: Rebuild clipped peaks.
