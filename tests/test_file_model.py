@@ -68,6 +68,13 @@ def test_a_file_gives_the_samples_of_its_array_on_one_core_or_two(talk, tmp_path
     np.testing.assert_array_equal(read_whole(target)[0], clean(x))
 
 
+def test_a_file_at_48_khz_gives_the_samples_of_its_array(talk, tmp_path, monkeypatch):
+    monkeypatch.setattr("voxsift.jobs.file.cores", lambda: 2)
+    x = talk[1].repeat(3)[: 3 * (SEAM + 4 * RATE)]
+    target = voxsift.enhance_file(write(tmp_path / "a.wav", x, 48000, subtype="FLOAT"))
+    np.testing.assert_array_equal(read_whole(target)[0][:, 0], voxsift.enhance(x, 48000))
+
+
 @pytest.mark.parametrize(("rate", "channels"), [(16000, 1), (48000, 1), (48000, 2), (48000, 8), (96000, 8)])
 def test_what_waits_is_bounded_with_many_channels_and_cores(rate, channels):
     cleaner = Cleaner(rate, channels, resolve(link_channels=False), pool=ThreadPool(map, 64))

@@ -5,7 +5,8 @@ With z the even samples plus j times the odd ones, Z its transform, M = size / 2
 
     X[k] = conj(Z[M - k]) + (1 - j w) / 2 * (Z[k] - conj(Z[M - k]))
 
-The way back has the same form, with X and Z exchanged and the factor conjugated.
+The way back has the same form, with X and Z exchanged and the factor conjugated. Frames go one at a time, since a
+batch rounds otherwise, and the samples would depend on how frames were grouped.
 """
 
 from functools import lru_cache
@@ -30,7 +31,6 @@ def forward(frames: np.ndarray, factors: np.ndarray, spectra: np.ndarray) -> Non
     pairs = frames.view(np.complex64)
     for t in range(len(pairs)):
         for channel in range(pairs.shape[1]):
-            # One at a time, since a batch rounds otherwise, and the network's integers would magnify the difference.
             one = pairs[t : t + 1, channel : channel + 1]
             c2c(one, one, _LAST_AXIS, True, 1.0, 1)
             z, x = pairs[t, channel], spectra[t, channel]
@@ -47,7 +47,8 @@ def backward(spectra: np.ndarray, factors: np.ndarray, frames: np.ndarray) -> No
             z, x = pairs[t, channel], spectra[t, channel]
             z[0] = complex(x[0].real + x[len(z)].real, x[0].real - x[len(z)].real) / 2
             _fold(x[1 : len(factors)], factors[1:], np.float32(-1), z[1:])
-    c2c(pairs, pairs, _LAST_AXIS, False, 2.0, 1)
+            one = pairs[t : t + 1, channel : channel + 1]
+            c2c(one, one, _LAST_AXIS, False, 2.0, 1)
 
 
 @inner
