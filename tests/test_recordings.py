@@ -155,6 +155,15 @@ def test_hiss_above_16_khz_speech_saved_at_48_khz_stays_down(sentences, latency_
     assert after[: len(after) // 2400 * 2400].reshape(-1, 2400).std(axis=1).max() < 0.1 * before.std()
 
 
+@each_delay
+def test_hiss_goes_down_at_the_first_pause_if_a_recording_opens_with_speech(sentences, latency_ms):
+    high = signal.ellip(12, 0.1, 80, 8500, "highpass", fs=48000, output="sos")
+    speech = soxr.resample(np.r_[sentences[0][8000:16000], np.zeros(3200), sentences[1]], 16000, 48000)
+    x = speech + np.random.default_rng(0).normal(0, speech.std() / 30, len(speech))
+    before, after = signal.sosfilt(high, [x, voxsift.enhance(x, 48000, latency_ms=latency_ms)])[:, 33600:]
+    assert after.std() < 0.1 * before.std()
+
+
 def test_a_voice_learned_at_8_khz_keeps_the_upper_band(sentences):
     voice = voxsift.learn_voice([signal.resample_poly(x, 1, 2) for x in sentences[:5]], 8000)
     high = signal.butter(8, 4500, "highpass", fs=16000, output="sos")

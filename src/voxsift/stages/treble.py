@@ -43,9 +43,7 @@ class _State(NamedTuple):
     power: np.ndarray  # (bands,), like the rest
     noise: np.ndarray
     presence: np.ndarray
-    paused: (
-        np.ndarray
-    )  # the power in the method's pauses; none before the first, since a recording may open with speech
+    paused: np.ndarray  # the power in the method's pauses; none before the first, since speech may come at once
     recent: np.ndarray  # the power over the hiss, smoothed
     held: np.ndarray  # 1 when speech stands clear, and then falling
 
@@ -91,6 +89,7 @@ def _gate(s: _State, band: int, pause: bool) -> np.float32:
         s.paused[band] += s.hop_seconds / _PAUSE_SECONDS * (s.power[band] - s.paused[band])
     over = s.power[band] / max(min(s.noise[band], s.paused[band]), s.power[band] / (4 * _OPEN))
     s.recent[band] += s.hop_seconds / _RISE_SECONDS * (over - s.recent[band])
-    clear = s.recent[band] > _OPEN and not pause
+    # Before the first pause every band is open, so `recent` alone would hold hiss open for seconds after it.
+    clear = s.recent[band] > _OPEN and s.power[band] > _OPEN * s.noise[band] and not pause
     s.held[band] = 1.0 if clear else max(s.held[band] - s.hop_seconds / _HOLD_SECONDS, 0.0)
     return np.float32(min(max((s.recent[band] - _SHUT) / (_OPEN - _SHUT), np.float64(s.held[band])), 1.0))
