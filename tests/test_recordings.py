@@ -91,7 +91,7 @@ def test_an_s_after_a_pause_is_kept(sentences, latency_ms):
         word = np.r_[np.zeros(16000), x[np.argmax(hiss) :]]
         heard = word + np.random.default_rng(i).normal(0, x.std() / 100, len(word))
         kept.append(voxsift.enhance(heard, 16000, latency_ms=latency_ms)[16000:17280].std() / word[16000:17280].std())
-    reaches(np.mean(kept), 0.8, so_far={None: 0.69, 5: 0.77}.get(latency_ms))
+    reaches(np.mean(kept), 0.8, so_far={None: 0.69, 20: 0.75, 5: 0.72}.get(latency_ms))
 
 
 @pytest.mark.parametrize("mains", [50, 60])

@@ -8,7 +8,8 @@ import soundfile
 from scipy.signal import fftconvolve
 
 import voxsift
-from helpers import error_db, example, lag, noisy
+from benchmarks.sets import clips, read
+from helpers import change_db, error_db, example, lag, noisy
 from voxsift.evaluation.scores import si_sdr
 from voxsift.frames.analysis import Analyser
 from voxsift.frames.framing import Framing
@@ -18,6 +19,7 @@ from voxsift.stages.plan import all_together
 from voxsift.stages.room import Room
 
 RATE = 16000
+TAIL = slice(6 * RATE + 800, None)
 FRAMING = Framing(RATE, 512, 160)
 each_form = pytest.mark.parametrize("causal", [False, True])
 
@@ -81,6 +83,18 @@ def test_the_option_keeps_length_timing_and_silence(method, rate, latency_ms):
     y = voxsift.enhance(x, rate, method=method, latency_ms=latency_ms, dereverb=True)
     assert lag(y, voxsift.enhance(x, rate, method=method, latency_ms=latency_ms)) == 0
     assert not y[-rate // 4 :].any()
+
+
+@pytest.mark.parametrize("latency_ms", [None, 20])
+def test_the_network_takes_out_more_of_a_measured_room_than_the_linear_stage(corpus, latency_ms):
+    response = read(next((corpus / "dev/rooms").glob("large-far-a.*")))[0]
+    gains = []
+    for dry in clips(corpus / "dev/dns/clean")[:3]:
+        x = fftconvolve(np.r_[dry[: 6 * RATE], np.zeros(RATE)], response[response.argmax() :])[: 7 * RATE]
+        linear = voxsift.enhance(through(x, latency_ms is not None)[:, 0], RATE, latency_ms=latency_ms)
+        both = voxsift.enhance(x, RATE, latency_ms=latency_ms, dereverb=True)
+        gains.append(change_db(both[TAIL], linear[TAIL]) - change_db(both, linear))
+    assert np.mean(gains) < -3
 
 
 @pytest.mark.parametrize("latency_ms", [None, 20])

@@ -74,7 +74,7 @@ def test_the_product_equals_what_is_trained(shape, latency_ms, modes, tmp_path):
         assert error_db(ours[start : start + len(trained)], trained) < (-55 if shape.causal else -35)
 
 
-@pytest.mark.parametrize("name", ["guided", "modes", "files"])
+@pytest.mark.parametrize("name", ["guided", "dereverb", "isolate", "files"])
 def test_exported_weights_can_be_restored(name):
     bundled = load_weights(BUNDLED / f"{name}.safetensors")
     network = Network(Shape.of(bundled))
@@ -132,7 +132,7 @@ def test_mixtures_are_seeded_finite_and_ask_for_less_than_they_hold():
     speech, noisy = zip(*(noisy_speech(16000, 4, seed) for seed in range(2)), strict=True)
     corpus = Corpus([x / x.std() for x in speech], [(noisy[0] - speech[0]) * 30], [], [])
     general = learn_voice_arrays(speech)
-    mixer, twin = (Mixer(Sources(corpus, 0), general, 0, 2, 0.5) for _ in range(2))
+    mixer, twin = (Mixer(Sources(corpus, 0), general, 0, 2, (0.3, 0.3)) for _ in range(2))
     mixtures = [mixer[index] for index in range(40)]
     np.testing.assert_array_equal(twin[17].noisy, mixtures[17].noisy)
     assert all(len(m.noisy) == len(m.clean) and len(m.clean) % 32000 == 0 for m in mixtures)

@@ -30,7 +30,7 @@ class Cast(NamedTuple):
     def distance(self) -> float:
         """A main talker's, as the direct sound over the room's in dB."""
         if self.dereverb:
-            return self.random.uniform(-7, 15) if self.random.random() < 0.8 else _DRY_DB
+            return self.random.uniform(-7, 15) if self.random.random() < 0.7 else _DRY_DB
         return self.random.uniform(-3, 15) if self.random.random() < 0.2 else _DRY_DB
 
     def voice(

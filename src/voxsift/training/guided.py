@@ -43,7 +43,8 @@ def train(
     start_from: Path | None = None,
     directions: str | None = None,
     widths: tuple[int, int, int] | None = None,
-    modes: float = 0,
+    dereverb: float = 0,
+    isolate: float = 0,
     steps: int = 22000,
     minutes: float = float("inf"),
     lanes: int = 24,
@@ -72,11 +73,12 @@ def train(
         start_from: A guided.safetensors to train further, such as the bundled one. By default, random weights.
         directions: A letter for each block of LSTMs: F goes forward in time, and B, for files only, backward.
         widths: Of a group, a band and the whole, in multiples of 16. Like the blocks, no less than the start's.
-        modes: The share of mixtures that are for dereverb and isolate. With 0, the weights serve neither.
+        dereverb: The share of mixtures that are for that option. With 1, the weights always take the room out.
+        isolate: Likewise. With 0, the weights cannot isolate.
         steps: How many updates to make in all.
         minutes: End after this much training, if that comes first. The learning rate falls in time for it.
         lanes: Seconds of audio per update.
-        reuse: How often each mixture is played. A GPU takes them faster than the workers can make them.
+        reuse: How often each mixture is played. For a GPU only: on a CPU, repeats make the small batches noisier.
         gigabytes: Of mixtures to keep on the device for that. The more, the longer until one comes again.
         learning_rate: Shampoo's, at its peak. Adam, for biases and heads, uses a third of it.
         snr_weight: The weight of the error in dB, beside the compressed spectral error.
@@ -101,7 +103,7 @@ def train(
     start = load_weights(start_from) if start_from else learn_voice_arrays([x[:24000] for x in sources.corpus.speech])
     general = {"ar": start["ar"]}
     base = Shape.of(start) if start_from else Shape()
-    features = max(base.features, FEATURES if modes else PLAIN_FEATURES)
+    features = max(base.features, FEATURES if isolate or 0 < dereverb < 1 else PLAIN_FEATURES)
     shape = Shape(features, *(widths or base[1:4]), directions or base.directions)
     torch.manual_seed(seed)
     network, seconds = Network(shape), chunk_seconds(shape)
@@ -111,7 +113,7 @@ def train(
     progress = trainer.progress
 
     def mixture(sources: Sources, index: int) -> Mixture:
-        made = Mixer(sources, general, seed, seconds, modes)[index]
+        made = Mixer(sources, general, seed, seconds, (dereverb, isolate))[index]
         return made if factorise else made._replace(factorise=False)
 
     dtype = torch.float16 if narrow and device != "cpu" else torch.float32

@@ -28,17 +28,18 @@ class Mixture(NamedTuple):
 class Mixer:
     """`mixer[index]` depends only on these arguments and the index.
 
-    Mixtures last a multiple of `chunk_seconds`, and a share `modes` of them are for `dereverb`, `isolate` or both.
+    Mixtures last a multiple of `chunk_seconds`, and `aims` are the shares that are for `dereverb` and for `isolate`.
     """
 
-    def __init__(self, sources: Sources, general: Arrays, seed: int, chunk_seconds: int, modes: float) -> None:
+    def __init__(
+        self, sources: Sources, general: Arrays, seed: int, chunk_seconds: int, aims: tuple[float, float]
+    ) -> None:
         self._sources, self._general, self._seed = sources, general, seed
-        self._chunk_seconds, self._modes = chunk_seconds, modes
+        self._chunk_seconds, self._aims = chunk_seconds, aims
 
     def __getitem__(self, index: int) -> Mixture:
         random, sources = np.random.default_rng([self._seed, 0, index]), self._sources
-        kind = random.random() if random.random() < self._modes else np.nan
-        dereverb, isolate = kind < 0.5, kind > 0.4
+        dereverb, isolate = (random.random() < share for share in self._aims)
         manner = str(random.choice(list(_MANNERS), p=list(_MANNERS.values())))
         seconds = random.choice([2, 2, 2, 2, 3, 3, 3, 4, 5, 7, 12] if manner == "speech" else [4, 6, 8, 9])
         if isolate:
@@ -46,7 +47,7 @@ class Mixer:
         length = RATE * self._chunk_seconds * int(-(-(seconds + dereverb) // self._chunk_seconds))
         cast = Cast(random, sources, length, manner, dereverb)
         clean, others, profiled = isolated(cast) if isolate else together(cast)
-        if random.random() < 0.09:  # or any sound that begins after speech would pass for a scream or a held vowel
+        if random.random() < 0.15:  # or any sound that begins after speech would pass for a scream or a held vowel
             start = random.uniform(0.1, 0.8) * length
             during = cast.between(start, start + random.uniform(1, 6) * RATE)
             if not isolate and random.random() < 0.6:

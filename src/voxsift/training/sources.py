@@ -140,7 +140,7 @@ class Sources:
         openings = clip[starts[:, None] + np.arange(800)]
         levels = np.abs(openings).sum(axis=1)
         # From a pause, so that onsets are real; or from an "s", which would pass for a burst of hiss.
-        best = np.argmin(levels if random.random() < 0.85 else levels - np.abs(np.diff(openings)).sum(axis=1))
+        best = np.argmin(levels if random.random() < 0.68 else levels - np.abs(np.diff(openings)).sum(axis=1))
         phrase = excerpt(random, clip, size, speed, starts[best]) * gain(random.normal(0, 2))
         if random.random() < 0.35:  # stressed syllables, the first above all, which would pass for barks and horns
             opening = random.uniform(0, 14) * np.exp(np.arange(size) / (-random.uniform(0.2, 0.6) * RATE))

@@ -19,7 +19,7 @@ from voxsift.training.shampoo import Shampoo
 _WARM_UP_STEPS = 100
 _COOLING = 0.7  # the share of the run over which the learning rate falls to nearly zero
 _PRESENCE_WEIGHT = 0.05
-_AVERAGED = 0.02  # the share of the steps so far that the running average remembers
+_AVERAGED = 0.15  # the share of the steps so far that the running average remembers
 
 
 class Trainer:

@@ -67,13 +67,14 @@ class Guided(Method):
         framing, voice, noise, isolate = request.framing, request.voice, request.noise, request.isolate
         if (voice or noise) and not self.factorise:
             raise VoxsiftError("with factorise off, guided cannot use a profile")
-        name = "files" if self.guide and not request.causal else "modes" if isolate else "guided"
+        live = "isolate" if isolate else "dereverb" if request.dereverb else "guided"
+        name = "files" if self.guide and not request.causal else live
         arrays = load_weights(self.weights or BUNDLED / f"{name}.safetensors")
         shape, stride = Shape.of(arrays), framing.stride
         if request.causal and not shape.causal:
             raise VoxsiftError(f"{self.weights}: these weights need the future, so they are for files only")
         if isolate and not (self.guide and shape.features > PLAIN_FEATURES):
-            raise VoxsiftError("isolate needs the network, with weights that were trained with --modes")
+            raise VoxsiftError("isolate needs the network, with weights that were trained with --isolate")
         if not self.guide:
             head = arrays["head"] = np.zeros_like(arrays["head"])
             head[:, -1, B::OUTPUTS] = 1 / LOG_SCALE - 1
