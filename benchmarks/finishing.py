@@ -65,6 +65,7 @@ def assessing(corpus: Path) -> None:
         sets[f"Speech in noise at {snr_db} dB"] = [
             (mix(speakers[i % 8], noise, snr_db), RATE) for i, noise in enumerate(noises * 2)
         ]
+    sets["Telephone speech: noizeus at 0 dB"] = [(p.noisy, p.rate) for p in load(corpus, "noizeus at 0 dB")]
     sets["Noise: known-noise"] = [read(path) for path in sorted(dev.glob("noise/*/*.flac"))]
     sets["Noise: dns"] = [(p.noisy - p.clean, p.rate) for p in load(corpus, "dns")]
     counts = {name: Counter(voxsift.assess(*clip).verdict for clip in found) for name, found in sets.items()}

@@ -52,6 +52,11 @@ def test_nine_in_ten_noises_are_no_speech_and_thin_voices_are_speech(corpus):
         assert speaks(x + np.random.default_rng(0).normal(0, x.std() / 4, len(x)), 8000)
 
 
+def test_telephone_speech_no_louder_than_its_noise_is_speech(corpus):
+    verdicts = [voxsift.assess(*soundfile.read(path)).verdict for path in sorted(corpus.glob("dev/noizeus/*-0dB/*"))]
+    assert verdicts.count("noisy") >= 0.85 * len(verdicts) > 0
+
+
 def test_clean_speech_is_clean_though_it_starts_within_a_word(corpus):
     verdicts = []
     for path in sorted((corpus / "dev/arctic/test").iterdir())[::4]:

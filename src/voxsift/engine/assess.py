@@ -23,10 +23,11 @@ from voxsift.methods.guided.live import RECALLED_STEPS, LiveStage
 
 Verdict = Literal["clean", "noisy", "hopeless", "no-speech"]
 CLEAN_DB, HOPELESS_DB, MOST_DB = 28, -5, 60
-_STEP, _SECOND = 4, 20  # frames in a step, and steps in a second
+_PACE = 9 / 8
+_STEP, _SECOND = 4, 22  # frames in a step, and steps in a second
 _STRETCH = min(round(STRETCH_SECONDS * _SECOND), RECALLED_STEPS // _STEP) * _STEP  # frames
-# In bins of 25 Hz. The bands: too deep for a voice, the other rumble, ten for the voice up to 4 kHz, and all above.
-_EDGES = np.array([0, 2, 4, 10, 16, 24, 32, 44, 58, 75, 98, 125, 160])
+# In bins of 28 Hz. The bands: too deep for a voice, the other rumble, ten for the voice up to 4 kHz, and all above.
+_EDGES = np.array([0, 2, 4, 9, 14, 22, 29, 40, 52, 68, 88, 112, 144])
 _DEEP, _VOICE, _ABOVE = 0, 2, len(_EDGES) - 1
 _HEARD, _KEPT, _REMOVED = range(3)
 _SPEECH_GAIN = 0.4
@@ -34,16 +35,16 @@ _SPEECH_GAIN = 0.4
 
 @dataclass(frozen=True)
 class _Brisk(Guided):
-    """The model hears the sound as if it were played a quarter faster, which saves more than the measuring costs.
+    """The model hears the sound as if it were played an eighth faster, which saves what the measuring costs.
 
-    It was trained on such voices. A longer hop alone would distort its phases.
+    It was trained on such voices, and on few faster ones. A longer hop alone would distort its phases.
     """
 
     def framing(self, rate: int, latency_ms: float | None) -> Framing:
-        return replace(frames_for(rate * 5 // 4, None), rate=rate)
+        return replace(frames_for(round(rate * _PACE), None), rate=rate)
 
     def prepare(self, request: Request) -> Starter:
-        return super().prepare(request._replace(framing=frames_for(request.framing.rate * 5 // 4, None)))
+        return super().prepare(request._replace(framing=frames_for(round(request.framing.rate * _PACE), None)))
 
 
 _METHOD = _Brisk()
@@ -145,7 +146,7 @@ def _speaks(gains: np.ndarray, probability: np.ndarray, moved: np.ndarray, peak:
 
     They are then many, the model has little doubt, and the spectrum has `moved` since two steps before. That of a
     cry, a bark or a horn holds its shape, and has a high `peak`: the share of its strongest band. The weights are
-    a logistic regression's, on the training corpus as three differently trained models heard it.
+    a logistic regression's, on 1,100 noises of the training corpus and as many mixtures from -5 to 12 dB.
     """
     sure, window = (probability > 0.9) & (gains > 0.6), np.ones(min(5 * _SECOND, len(gains)))
     counts = np.convolve(sure, window, "valid")
@@ -154,7 +155,7 @@ def _speaks(gains: np.ndarray, probability: np.ndarray, moved: np.ndarray, peak:
         np.convolve(sure * x, window, "valid")[fullest] / counts[fullest]
         for x in (moved.clip(1e-3, 0.4), np.log(1.003 - probability), peak)
     )
-    log_odds = 5.5 + 1.3 * np.log(counts[fullest] / len(window)) + 7.6 * np.log(moved) - 4 * doubt - 7.2 * peak
+    log_odds = 4.7 + 1.3 * np.log(counts[fullest] / len(window)) + 8.6 * np.log(moved) - 4.4 * doubt - 2.1 * peak
     return bool(np.any(log_odds > 0))
 
 
