@@ -125,9 +125,7 @@ def check_outputs(
         elif not in_place:
             raise VoxsiftError(f"{task.target} is the input; to replace it, use --in-place (in_place=True)")
     for path in extra:
-        check_replaceable(path)
-        _check_free(path, inputs, overwrite)
-        check_writable(path)
+        _check_extra(path, inputs, overwrite)
     if in_place and tasks and not any(_identity(t.target.with_suffix(t.source.suffix)) in inputs for t in tasks):
         raise VoxsiftError("--in-place (in_place=True) replaces the input, and another output was named")
 
@@ -135,9 +133,7 @@ def check_outputs(
 def check_extra(target: Path, inputs: Sequence[Path], *, overwrite: bool) -> None:
     """The same checks for the one output of another command, which reads these files and folders."""
     files = (file for path in inputs for file in (survey(path, ours_too=True).audio if path.is_dir() else [path]))
-    check_replaceable(target)
-    _check_free(target, set(map(_identity, files)), overwrite)
-    check_writable(target)
+    _check_extra(target, set(map(_identity, files)), overwrite)
 
 
 def replaces_input(task: Task) -> bool:
@@ -165,6 +161,12 @@ def _same_name(one: Path, other: Path) -> bool:
             return Path(probe, other.relative_to(shared)).exists()
     except OSError:  # an output never replaces one that appeared meanwhile, so nothing is at stake
         return False
+
+
+def _check_extra(target: Path, inputs: set[object], overwrite: bool) -> None:
+    check_replaceable(target)
+    _check_free(target, inputs, overwrite)
+    check_writable(target)
 
 
 def _check_free(target: Path, inputs: set[object], overwrite: bool) -> None:
