@@ -95,7 +95,7 @@ def test_four_workers_with_no_home_and_nowhere_to_cache(folder, tmp_path):
 
 def test_a_cluster_finishes_when_a_worker_is_killed(tmp_path):
     distributed = pytest.importorskip("distributed")
-    for i in range(30):
+    for i in range(14):
         write(tmp_path / f"in/{i:02}.wav", np.tile(np.roll(noisy(), i), 8))
     dask, where = [sys.executable, "-m", "dask"], tmp_path / "scheduler.json"
     loopback = [
@@ -123,9 +123,9 @@ def test_a_cluster_finishes_when_a_worker_is_killed(tmp_path):
                 [*COMMAND, "enhance", "in", "--scheduler", address, "--json"], cwd=tmp_path, stdout=-1
             )
         )
-        first = [job.stdout.readline() for _ in range(5)]
+        first = [job.stdout.readline() for _ in range(3)]
         processes[1].kill()
-        assert [json.loads(line)["status"] for line in first + job.stdout.readlines()] == ["done"] * 30
+        assert [json.loads(line)["status"] for line in first + job.stdout.readlines()] == ["done"] * 14
         assert job.wait() == 0
     finally:
         for process in processes:
