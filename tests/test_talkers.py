@@ -12,6 +12,7 @@ import voxsift
 from benchmarks.sets import clips, load, read
 from helpers import COMMAND, change_db, error_db, example, noisy, reaches, streamed, write
 from voxsift.evaluation.scores import si_sdr
+from voxsift.store.profile import BUNDLED
 
 each_model = pytest.mark.parametrize("latency_ms", [None, 20])
 GAP = slice(72000, 112000)
@@ -43,7 +44,15 @@ def test_a_far_talker_stays_down_while_the_near_one_is_silent_for_half_a_minute(
     for near, far in interviews:
         x = np.r_[near[:64000], np.zeros(30 * 16000)] + np.resize(far, 34 * 16000)
         changes.append(change_db(voxsift.enhance(x, 16000, isolate=True, latency_ms=latency_ms)[-80000:], x[-80000:]))
-    reaches(-np.median(changes), 12, so_far=12 if latency_ms else 7.5)
+    reaches(-np.median(changes), 12, so_far=12 if latency_ms else 10)
+
+
+@pytest.mark.parametrize("name", ["guided", "dereverb", "files"])
+def test_weights_that_never_learned_to_isolate_refuse_to(name):
+    with pytest.raises(voxsift.VoxsiftError, match="trained with --isolate"):
+        voxsift.enhance(
+            np.zeros(99), 16000, isolate=True, method=voxsift.Guided(weights=BUNDLED / f"{name}.safetensors")
+        )
 
 
 @each_model

@@ -51,7 +51,7 @@ def test_the_product_equals_what_is_trained(shape, latency_ms, modes, tmp_path):
     """From samples to samples, with hum to subtract, and with the room stage where it is asked for."""
     network, (clean, noisy) = stirred(shape), noisy_speech(16000, 9)
     general = {"ar": learn_voice_arrays([clean])["ar"]}
-    (tmp_path / "w").write_bytes(serialised(network.export() | general))
+    (tmp_path / "w").write_bytes(serialised(network.export() | general | {"isolates": np.ones(1, bool)}))
     voice, noise = voxsift.learn_voice(clean, 16000), voxsift.learn_noise(noisy - clean, 16000)
     chunk, chunks = 16000 * chunk_seconds(shape), 3 if shape.causal else 1
     noisy = (noisy + noisy.std() * np.sin(np.arange(len(noisy)) * np.pi / 160)).astype("f4")[: chunk * chunks]
@@ -74,13 +74,13 @@ def test_the_product_equals_what_is_trained(shape, latency_ms, modes, tmp_path):
         assert error_db(ours[start : start + len(trained)], trained) < (-55 if shape.causal else -35)
 
 
-@pytest.mark.parametrize("name", ["guided", "dereverb", "isolate", "files"])
+@pytest.mark.parametrize("name", ["guided", "dereverb", "isolate", "files", "files-isolate"])
 def test_exported_weights_can_be_restored(name):
     bundled = load_weights(BUNDLED / f"{name}.safetensors")
     network = Network(Shape.of(bundled))
     network.restore(bundled)
     exported = network.export()
-    for layer in bundled.keys() - {"ar"}:
+    for layer in bundled.keys() - {"ar", "isolates"}:
         np.testing.assert_allclose(exported[layer], bundled[layer], atol=1e-6)
 
 
@@ -147,8 +147,8 @@ def test_the_recipe_is_seeded_and_resumes_and_its_weights_run(tmp_path, capsys):
         write(tmp_path / f"speech/{seed}.wav", speech + 1e-3 * noisy)
         write(tmp_path / f"noise/{seed}.wav", noisy - speech)
 
-    def run(name, steps):
-        train(tmp_path / "speech", tmp_path / "noise", tmp_path / name, steps=steps, lanes=1, workers=0)
+    def run(name, steps, **aims):
+        train(tmp_path / "speech", tmp_path / "noise", tmp_path / name, steps=steps, lanes=1, workers=0, **aims)
         return (tmp_path / name / "guided.safetensors").read_bytes()
 
     assert run("a", 4) == run("b", 4)
@@ -157,3 +157,8 @@ def test_the_recipe_is_seeded_and_resumes_and_its_weights_run(tmp_path, capsys):
     assert [line.split(":")[0] for line in capsys.readouterr().out.splitlines()] == ["step 6"]
     method = voxsift.Guided(weights=str(tmp_path / "a/guided.safetensors"))
     assert 0.1 < voxsift.enhance(noisy, 16000, method=method).std() / noisy.std() < 1
+
+    run("c", 1, isolate=0.5)
+    assert voxsift.enhance(
+        noisy, 16000, isolate=True, method=voxsift.Guided(weights=tmp_path / "c/guided.safetensors")
+    ).any()

@@ -58,7 +58,7 @@ def test_sounds_that_resemble_a_voice_are_removed(corpus, pattern, latency_ms):
     """The held-out noises have no sirens, barks or babies, so those are ones that training may have heard."""
     paths = sorted(corpus.glob(pattern))
     changes = changes_db(corpus, [read(p, RATE)[0][: 5 * RATE] for p in paths[:: -(-len(paths) // 8)]], latency_ms)
-    so_far = {("dog-bark-*", None): 2 / 8, ("baby-cry-*", None): 1 / 8, ("baby-cry-*", 20): 3 / 8}
+    so_far = {("dog-bark-*", None): 3 / 8, ("baby-cry-*", None): 2 / 8, ("baby-cry-*", 20): 3 / 8}
     reaches(np.mean(changes < -10), 0.75, so_far=so_far.get((pattern.split("/")[-1], latency_ms)))
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import cyclopts
 import joblib
+import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
@@ -101,7 +102,7 @@ def train(
     sources, held_sources = cached(files, changed, seed, workers)
     # Weights come with the speech dictionary that their network knows.
     start = load_weights(start_from) if start_from else learn_voice_arrays([x[:24000] for x in sources.corpus.speech])
-    general = {"ar": start["ar"]}
+    general, abilities = {"ar": start["ar"]}, {"isolates": np.ones(1, bool)} if isolate else {}
     base = Shape.of(start) if start_from else Shape()
     features = max(base.features, FEATURES if isolate or 0 < dereverb < 1 else PLAIN_FEATURES)
     shape = Shape(features, *(widths or base[1:4]), directions or base.directions)
@@ -138,7 +139,7 @@ def train(
             checking = Lanes(min(count, _CHECK_LANES), layouts[0], map(unheard, itertools.count()), device)
             score = trainer.score(checking, _CHECK_BATCHES)
             with atomic_path(out / "guided.safetensors") as temporary:
-                temporary.write_bytes(serialised(trainer.export() | general))
+                temporary.write_bytes(serialised(trainer.export() | general | abilities))
             trainer.save()
             print(f"step {progress['step']}: held-out loss {score:.5f}, {progress['seconds'] / 60:.1f} min", flush=True)
 

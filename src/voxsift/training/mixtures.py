@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
+from scipy.ndimage import gaussian_filter1d
 
-from voxsift.methods.guided.cells import RATE
+from voxsift.methods.guided.cells import CELLS, CENTRES_HZ, RATE
 from voxsift.methods.guided.dictionaries import Arrays, Dictionaries, lay_out, learn_noise_arrays
 from voxsift.training.cast import Cast, isolated, together
 from voxsift.training.effects import channel, gain, gain_curve, levels_db, recorder, suppressed
@@ -76,10 +77,20 @@ class Mixer:
             clean, noise = suppressed(random, clean, noise)
         noisy = clean + noise + 1e-4 * sources.hiss(random, length)
         level, target = recorder(random, noisy), clean + noise * _trace(clean, noise)
-        voice, speed = (sources.voices[profiled.clip], profiled.speed) if profiled else (None, 1)
+        voice, speed = (_another_day(random, sources.voices[profiled.clip]), profiled.speed) if profiled else (None, 1)
         dictionaries = lay_out(rate, self._general, voice, noises, speed, dereverb=dereverb, isolate=isolate)
         factorise = bool(voice or noises) or random.random() > 0.02
         return Mixture((noisy * level).astype("f4"), (target * level).astype("f4"), rate, dictionaries, factorise)
+
+
+def _another_day(random: Generator, voice: Arrays) -> Arrays:
+    """The profile as another sitting would give it: at another pitch, with the same formants, and in another colour.
+    The corpus has one sitting of most people, which would teach the network to cut an owner who sounds a little off."""
+    pitch, logs = np.exp(random.normal(0, 0.13)), np.log(voice["entries"] + 1e-9)
+    formants = gaussian_filter1d(logs, 4)
+    harmonics = [np.interp(CENTRES_HZ / pitch, CENTRES_HZ, row) for row in logs - formants]
+    colour = np.interp(np.arange(CELLS), np.linspace(0, CELLS, 9), random.normal(0, random.uniform(0, 0.8), 9))
+    return {**voice, "pitch_hz": voice["pitch_hz"] * pitch, "entries": np.exp(formants + harmonics + colour)}
 
 
 def _snr_db(random: Generator) -> float:

@@ -13,7 +13,7 @@ from voxsift.frames.framing import Framing
 from voxsift.methods.base import Method, Request, Starter
 from voxsift.methods.guided.cells import CENTRES_HZ, RATE, frames_for
 from voxsift.methods.guided.dictionaries import lay_out, learn_noise_arrays, learn_voice_arrays, voice_envelopes
-from voxsift.methods.guided.features import LOG_SCALE, PLAIN_FEATURES
+from voxsift.methods.guided.features import LOG_SCALE
 from voxsift.methods.guided.files import FileStage
 from voxsift.methods.guided.gains import FOLLOW, B
 from voxsift.methods.guided.live import LiveStage
@@ -67,13 +67,14 @@ class Guided(Method):
         framing, voice, noise, isolate = request.framing, request.voice, request.noise, request.isolate
         if (voice or noise) and not self.factorise:
             raise VoxsiftError("with factorise off, guided cannot use a profile")
-        live = "isolate" if isolate else "dereverb" if request.dereverb else "guided"
-        name = "files" if self.guide and not request.causal else live
+        name = "isolate" if isolate else "dereverb" if request.dereverb else "guided"
+        if self.guide and not request.causal:
+            name = "files-isolate" if isolate else "files"
         arrays = load_weights(self.weights or BUNDLED / f"{name}.safetensors")
         shape, stride = Shape.of(arrays), framing.stride
         if request.causal and not shape.causal:
             raise VoxsiftError(f"{self.weights}: these weights need the future, so they are for files only")
-        if isolate and not (self.guide and shape.features > PLAIN_FEATURES):
+        if isolate and not (self.guide and "isolates" in arrays):
             raise VoxsiftError("isolate needs the network, with weights that were trained with --isolate")
         if not self.guide:
             head = arrays["head"] = np.zeros_like(arrays["head"])

@@ -2,7 +2,7 @@
 
 Cells go in groups of four through convolutions along frequency; pairs of groups form bands; blocks of LSTMs follow the
 bands through time; a decoder returns to groups. A stored layer is a matrix whose last row is its bias, and layers of
-one name are stacked.
+one name are stacked. A file holds the array `isolates` only if its network was trained for that option.
 """
 
 from collections.abc import Mapping
