@@ -12,7 +12,7 @@ import soxr
 import voxsift
 from benchmarks.recognition import TINY, transcript, word_errors
 from benchmarks.scoring import cell, mean_scores
-from benchmarks.sets import listing, load, mix, scene
+from benchmarks.sets import listing, load, mix, read, scene
 from benchmarks.tables import publish
 from voxsift.evaluation.scores import si_sdr
 
@@ -79,14 +79,12 @@ def _against_others(scenes, owners, clean):
 
 def _absent(speakers):
     """How many files of one talker fail under a voice profile. The first half of `speakers` are women."""
-    voices, half = np.array([folder / "enrol.opus" for folder in speakers]), len(speakers) // 2
-    cases = {
-        "The profile's owner": voices,
-        "Another of the same sex": np.roll(voices.reshape(2, half), 1, axis=1).ravel(),
-        "One of the other sex": np.roll(voices, half),
-    }
-    counts = [sum(map(_fails, speakers, owners)) for owners in cases.values()]
-    publish("absent", ["The only talker", *cases], [["Files that fail", *(f"{n} of {len(voices)}" for n in counts)]])
+    cases = {"The profile's owner": [], "Another of the same sex": [], "One of the other sex": []}
+    voices, half = [voxsift.learn_voice(*read(folder / "enrol.opus")) for folder in speakers], len(speakers) // 2
+    for (i, speaker), (j, voice) in product(enumerate(speakers), enumerate(voices)):
+        list(cases.values())[(i != j) + (i // half != j // half)].append(_fails(speaker, voice))
+    counts = [f"{sum(failed)} of {len(failed)}" for failed in cases.values()]
+    publish("absent", ["The only talker", *cases], [["Files that fail", *counts]])
 
 
 def _fails(speaker, voice):

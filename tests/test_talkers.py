@@ -143,3 +143,12 @@ def test_a_file_in_which_the_profiles_owner_never_speaks_fails(corpus, tmp_path,
     with pytest.raises(voxsift.VoxsiftError, match="does not seem to speak"):
         voxsift.enhance_file(source, tmp_path / "out.flac", isolate=True, voice=voice, preset=preset)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("owner", "stranger"), [("f-1221", "m-4077"), ("f-4446", "m-1188"), ("m-1188", "f-4446")])
+def test_a_stranger_goes_from_the_first_word_of_a_file(corpus, tmp_path, owner, stranger):
+    speakers = corpus / "dev/speakers"
+    with pytest.raises(voxsift.VoxsiftError, match="does not seem to speak"):
+        voxsift.enhance_file(
+            speakers / stranger / "test.flac", tmp_path / "a.wav", isolate=True, voice=speakers / owner / "enrol.opus"
+        )

@@ -14,7 +14,7 @@ from voxsift.engine.samples import as_array, float_blocks
 from voxsift.finishing.blocks import Cutter, finite
 from voxsift.finishing.gauge import STRETCH_SECONDS, Gauge
 from voxsift.finishing.loudness import SILENCE_LUFS
-from voxsift.frames.framing import Framing
+from voxsift.frames.framing import STEP_SECONDS, Framing
 from voxsift.kernels.jit import kernel
 from voxsift.methods.base import Request, Starter
 from voxsift.methods.guided import Guided
@@ -24,7 +24,8 @@ from voxsift.methods.guided.live import RECALLED_STEPS, LiveStage
 Verdict = Literal["clean", "noisy", "hopeless", "no-speech"]
 CLEAN_DB, HOPELESS_DB, MOST_DB = 28, -5, 60
 _PACE = 9 / 8
-_STEP, _SECOND = 4, 22  # frames in a step, and steps in a second
+_STEP = 4  # frames
+_SECOND = round(1 / (_STEP * _PACE * STEP_SECONDS))  # steps
 _STRETCH = min(round(STRETCH_SECONDS * _SECOND), RECALLED_STEPS // _STEP) * _STEP  # frames
 # In bins of 28 Hz. The bands: too deep for a voice, the other rumble, ten for the voice up to 4 kHz, and all above.
 _EDGES = np.array([0, 2, 4, 9, 14, 22, 29, 40, 52, 68, 88, 112, 144])
@@ -41,10 +42,13 @@ class _Brisk(Guided):
     """
 
     def framing(self, rate: int, latency_ms: float | None) -> Framing:
-        return replace(frames_for(round(rate * _PACE), None), rate=rate)
+        return replace(self._as_heard(rate), rate=rate)
 
     def prepare(self, request: Request) -> Starter:
-        return super().prepare(request._replace(framing=frames_for(round(request.framing.rate * _PACE), None)))
+        return super().prepare(request._replace(framing=self._as_heard(request.framing.rate)))
+
+    def _as_heard(self, rate: int) -> Framing:
+        return frames_for(round(rate * _PACE), None)
 
 
 _METHOD = _Brisk()

@@ -35,6 +35,7 @@ from voxsift.stages.base import PIECE, Feed
 _STRETCH, _SHORTEST, _FADE = 2000, 500, 30
 _BEFORE, _AFTER = 300, 100  # what the network hears on either side of a stretch
 _BEFORE_ISOLATING = 3300  # the main talker may be silent for half a minute
+_REHEARSAL = 1000  # to isolate, it hears the opening twice, or it would keep whoever speaks first until it knew better
 # These bound memory. With many channels or a high rate, stretches are shorter and fewer are cleaned at once.
 _MOST_BINS = 5_000_000  # in all frames and channels of a stretch; twice as many may wait
 _MOST_AT_ONCE = 5  # stretches; the other stages could not keep more threads busy
@@ -53,7 +54,8 @@ class FileStage(MethodStage):
     ) -> None:
         super().__init__(feed)
         self._model = dictionaries, weights, backward, factorise
-        self._before = _BEFORE_ISOLATING if dictionaries.hints[ISOLATE_HINT, 0] else _BEFORE
+        isolating = dictionaries.hints[ISOLATE_HINT, 0]
+        self._before, self._rehearsal = (_BEFORE_ISOLATING, _REHEARSAL) if isolating else (_BEFORE, 0)
         fitting = _MOST_BINS // (feed.channels * feed.framing.bins)
         self._length = min(_STRETCH, max(fitting, _SHORTEST, self._before // 3))
         meanwhile = min(feed.pool.threads // feed.channels, _MOST_AT_ONCE, max(0, 2 * fitting // self._length - 1))
@@ -85,8 +87,9 @@ class FileStage(MethodStage):
 
     def _start(self, length: int) -> None:
         """Have the pool clean the next `length` steps."""
-        first = min(self._started, self._before)
-        heard = [*self._context.peek(0, first), *self._ahead(0, length + _AFTER)]
+        known = min(self._started, self._before)
+        before = list(self._context.peek(0, known)) if known else self._ahead(0, self._rehearsal)
+        first, heard = sum(map(len, before)), [*before, *self._ahead(0, length + _AFTER)]
 
         def clean(channel: int) -> _Cleaned:
             dictionaries, weights, backward, factorise = self._model
@@ -100,7 +103,7 @@ class FileStage(MethodStage):
             return _Cleaned(spectra[first:last].copy(), fits[first : first + length])
 
         self._running.append((length, self.feed.pool.map(clean, range(self.feed.channels))))
-        if (stale := min(first, first + length - self._before)) > 0:
+        if (stale := min(known, known + length - self._before)) > 0:
             self._context.pop(stale)
         for piece in self._ahead(length - self._before, length):
             self._context.push(piece.copy())
