@@ -233,4 +233,4 @@ def test_a_talker_who_jumps_elsewhere_loses_little_and_gains_again(latency_ms):
     )
     for stretch, gain in ((1, -1.5), (2, 0.3)):
         change = si_sdr(moved[:, 0], together[stretch]) - si_sdr(moved[:, 0], alone[stretch])
-        reaches(change, gain, so_far=-0.2 if stretch == 2 and latency_ms is None else None)
+        reaches(change, gain, so_far=-0.1 if stretch == 2 and latency_ms is None else None)

@@ -6,7 +6,7 @@ m^4, and R_n with (1 - m)^4. Each channel c then gets the speech-distortion-weig
     (R_s + mu R_n) W = R_s e_c
 
 which needs no geometry, and keeps each talker's place. Where there is much noise mu shrinks, and W is scaled back up
-towards the speech's level: it steers, and leaves the turning down to the method. Otherwise it would swallow each sound
+to the speech's level: it steers, and leaves the turning down to the method. Otherwise it would swallow each sound
 that is new to a bin. A talker who moves, or whom W has not heard yet, could still be lost. So each frame gets back as
 much of what W removed as the scouts hold to be speech, and bins with next to no noise get it all back.
 """
@@ -40,7 +40,7 @@ from voxsift.stages.survey import STEPS, Survey, find_twins, start_survey, surve
 _BINS = 256
 _SPEECH, _NOISE = range(2)
 _MEMORY = 700  # steps
-_MU, _MOST_NOISE = 1.3, 7.0  # mu, unless that makes mu R_n more than this many times R_s
+_MOST_NOISE = 7.0  # mu shrinks where mu R_n would be more than this many times R_s
 _MOST_RESTORED = 3.0  # the most by which W is scaled back up
 _PRIOR = 1.0  # steps' worth of speech from every direction, which draws a young W towards e_c
 _VARIETY = 0.003  # a bin is filtered in full once this share of a channel is its own
@@ -53,10 +53,10 @@ class _Form(NamedTuple):
     period: int  # from one solution to the next
     spacing: int  # between the frames that it learns from
     most_taps: int
-    restored: float  # the share of the speech's level that is put back
+    mu: float  # more removes more noise, and more of a talker who has just moved, unless it has heard ahead
 
 
-_LIVE, _FILES = _Form(0, (0, 2, 4), 16, 2, 24, 1.0), _Form(400, (0, 1, -1, 3, -3, 5, -5, 7), 64, 2, 32, 0.5)
+_LIVE, _FILES = _Form(0, (0, 2, 4), 16, 2, 24, 1.3), _Form(400, (0, 1, -1, 3, -3, 5, -5, 7), 64, 2, 32, 3.5)
 
 
 class Microphones(CompiledStage):
@@ -81,7 +81,7 @@ class Microphones(CompiledStage):
             int(-lags.min()),
             form.period + max(form.lags) - min(form.lags),
             1 if leaders_only else LARGEST_SCENE,
-            form.restored,
+            form.mu,
             np.array([scouts.routines[c].addresses for c in range(channels)]),
             feed.silence(1),
             start_survey(channels),
@@ -108,7 +108,7 @@ class _State(NamedTuple):
     lead: int  # frames by which the earliest tap is ahead
     reach: int  # steps for which a frame is among the taps of a batch
     outputs: int  # the most that a scene needs
-    restored: float
+    mu: float
     scouts: np.ndarray  # (channels, 2): their addresses
     kept: np.ndarray  # (1, channels, all bins): what they made of the latest frame
     survey: Survey
@@ -169,15 +169,7 @@ def _run(box: Any, spectra: np.ndarray, _: np.ndarray, out: np.ndarray) -> None:
                     for kind in range(2):
                         accumulate(f, first, kind, group, frame - s.lead, spacing, s.roots, 1 - period / _MEMORY)
                     prior = _PRIOR / min(s.ages[first] + 1, _MEMORY)
-                    _fit(
-                        f.covariances[first],
-                        group,
-                        f.sizes[first],
-                        prior,
-                        s.restored,
-                        f.system,
-                        weights[group, :outputs],
-                    )
+                    _fit(f.covariances[first], group, f.sizes[first], prior, s.mu, f.system, weights[group, :outputs])
             if frame >= ahead and scene_of(row, first, SCENE) == scene:
                 for member in range(outputs):
                     c = taps[member, CHANNEL]
@@ -241,13 +233,7 @@ def _weigh(
 
 @inner
 def _fit(
-    covariances: np.ndarray,
-    group: int,
-    sizes: np.ndarray,
-    prior: float,
-    restored: float,
-    system: np.ndarray,
-    w: np.ndarray,
+    covariances: np.ndarray, group: int, sizes: np.ndarray, prior: float, mu: float, system: np.ndarray, w: np.ndarray
 ) -> None:
     """Fill `w` with e_c - W, which gives what is to be removed."""
     speech, noise = covariances[_SPEECH, group], covariances[_NOISE, group]
@@ -256,10 +242,10 @@ def _fit(
     for i in range(count):
         speech_trace = add(speech_trace, load(speech, (at(i, i), 0)))
         noise_trace = add(noise_trace, load(noise, (at(i, i), 0)))
-    mu = _mu(speech_trace, noise_trace)
-    diffuse = scaled(add_times(speech_trace, mu, noise_trace), lanes(prior / count))
+    shrunk = _shrunk(mu, speech_trace, noise_trace)
+    diffuse = scaled(add_times(speech_trace, shrunk, noise_trace), lanes(prior / count))
     for i in range(at(count, 0)):
-        store(system, (i, 0), add(load(speech, (i, 0)), scaled(load(noise, (i, 0)), mu)))
+        store(system, (i, 0), add(load(speech, (i, 0)), scaled(load(noise, (i, 0)), shrunk)))
     variety = lanes(0)
     for i in range(1, members):
         own, cross = load(system, (at(i, i), 0)), load(system, (at(i, 0), 0))
@@ -277,12 +263,12 @@ def _fit(
                 row = add_times(row, entry(speech, i, j), load(w, (c, j, 0)))
             passed, shared = add_dot(passed, load(w, (c, i, 0)), row), row if i == c else shared
         for i in range(count):
-            store(w, (c, i, 0), scaled(_complement(load(w, (c, i, 0)), i == c, shared, passed, restored), variety))
+            store(w, (c, i, 0), scaled(_complement(load(w, (c, i, 0)), i == c, shared, passed), variety))
 
 
 @lanewise
-def _mu(speech: Lanes, noise: Lanes) -> Lanes:
-    return (speech.real * _MOST_NOISE / noise).at_most(_MU)
+def _shrunk(mu: Lanes, speech: Lanes, noise: Lanes) -> Lanes:
+    return (speech.real * _MOST_NOISE / noise).at_most(mu)
 
 
 @lanewise
@@ -292,8 +278,8 @@ def _add_variety(total: Lanes, first: Lanes, own: Lanes, cross: Lanes) -> Lanes:
 
 
 @lanewise
-def _complement(weight: Lanes, unit: Lanes, shared: Lanes, passed: Lanes, restored: Lanes) -> Lanes:
-    return unit - weight * (((shared.real / passed).at_least(1).at_most(_MOST_RESTORED) - 1) * restored + 1)
+def _complement(weight: Lanes, unit: Lanes, shared: Lanes, passed: Lanes) -> Lanes:
+    return unit - weight * (shared.real / passed).at_least(1).at_most(_MOST_RESTORED)
 
 
 @inner
