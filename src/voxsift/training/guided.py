@@ -23,6 +23,7 @@ from voxsift.training.devices import has_bfloat16
 from voxsift.training.lanes import Lanes
 from voxsift.training.mixtures import Mixer, Mixture
 from voxsift.training.network import Network
+from voxsift.training.objective import Emphasis
 from voxsift.training.sources import Sources
 from voxsift.training.supply import Supply, mapped, replayed
 from voxsift.training.trainer import Trainer
@@ -110,7 +111,9 @@ def train(
     network, seconds = Network(shape), chunk_seconds(shape)
     if start_from:
         network.restore(start)
-    trainer = Trainer(network, out / "checkpoint.pt", learning_rate, (snr_weight, loudness_weight), device, narrow)
+    # An agent that takes another talker for its user interrupts itself, which is worse than missing a step of a word.
+    emphasis = Emphasis(snr_weight, loudness_weight, false_alarm=1 + 1.5 * isolate)
+    trainer = Trainer(network, out / "checkpoint.pt", learning_rate, emphasis, device, narrow)
     progress = trainer.progress
 
     def mixture(sources: Sources, index: int) -> Mixture:

@@ -19,6 +19,14 @@ _SIZE = 512
 _EXCESS = 0.6  # an error that leaves noise in counts this much of one that takes speech out
 
 
+class Emphasis(NamedTuple):
+    """The weights of the loss's terms, beside the spectral error."""
+
+    snr: float
+    loudness: float
+    false_alarm: float
+
+
 class _Tables(NamedTuple):
     pooling: Tensor
     spreading: Tensor  # from cells to the bins above FINE
@@ -69,10 +77,12 @@ def distortion(cleaned: Tensor, clean: Tensor, snr_weight: float, loudness_weigh
     return spectral + snr_weight * error_db.mean() + loudness_weight * disturbance(power, true_power).mean()
 
 
-def presence_error(log_odds: Tensor, clean: Tensor) -> Tensor:
-    """Cross-entropy against whether each step's speech is within 25 dB of its usual level."""
+def presence_error(log_odds: Tensor, clean: Tensor, false_alarm: float) -> Tensor:
+    """Cross-entropy against whether each step's speech is within 25 dB of its usual level. A step without speech
+    counts `false_alarm` times."""
     power = functional.avg_pool1d(clean.square().unflatten(1, (len(log_odds), -1)).mean(dim=2), 3, 1, 1)
-    return functional.binary_cross_entropy_with_logits(log_odds.T, (power > 10**-2.5).float())
+    speech = (power > 10**-2.5).float()
+    return functional.binary_cross_entropy_with_logits(log_odds.T, speech, speech + false_alarm * (1 - speech))
 
 
 @cache

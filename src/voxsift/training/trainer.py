@@ -13,7 +13,7 @@ from voxsift.atomic import atomic_path
 from voxsift.training.devices import Repeater
 from voxsift.training.lanes import Lanes
 from voxsift.training.network import Network
-from voxsift.training.objective import clean_spectra, distortion, overlap_add, presence_error
+from voxsift.training.objective import Emphasis, clean_spectra, distortion, overlap_add, presence_error
 from voxsift.training.shampoo import Shampoo
 
 _WARM_UP_STEPS = 100
@@ -23,20 +23,20 @@ _AVERAGED = 0.15  # the share of the steps so far that the running average remem
 
 
 class Trainer:
-    """Updates `network`, from where `checkpoint` left off. `weights` are `distortion`'s."""
+    """Updates `network`, from where `checkpoint` left off."""
 
     def __init__(
         self,
         network: Network,
         checkpoint: Path,
         learning_rate: float,
-        weights: tuple[float, float],
+        emphasis: Emphasis,
         device: str,
         bfloat16: bool,
     ) -> None:
         self._average = copy.deepcopy(network).to(device).requires_grad_(False)
         self._network, self._checkpoint, self._peak = network.to(device), checkpoint, learning_rate
-        self._weights, self._device, self._bfloat16 = weights, torch.device(device), bfloat16
+        self._emphasis, self._device, self._bfloat16 = emphasis, torch.device(device), bfloat16
         self._repeat, self._learners = Repeater(self._device), dict[Lanes, Callable[[], None]]()
         matrices = {name: p for name, p in network.named_parameters() if "weight" in name}
         others = [p for name, p in network.named_parameters() if name not in matrices]
@@ -103,5 +103,6 @@ class Trainer:
             outputs, presence, memory = network(batch.features, memory, lanes.mode, lanes.framing.stride)
         lanes.remember(memory)
         cleaned = overlap_add(clean_spectra(outputs.float(), batch, lanes.mode, lanes.framing), lanes.framing)
-        misjudged = presence_error(presence.float(), batch.clean)
-        return distortion(cleaned, batch.clean, *self._weights) + _PRESENCE_WEIGHT * misjudged
+        snr, loudness, false_alarm = self._emphasis
+        misjudged = presence_error(presence.float(), batch.clean, false_alarm)
+        return distortion(cleaned, batch.clean, snr, loudness) + _PRESENCE_WEIGHT * misjudged
