@@ -61,9 +61,9 @@ def isolating(scenes: Path) -> None:
     }.items():
         heard = [_turns(_clean(x, **options) if options else x) for _, x in background]
         errors = sum(map(word_errors, truths, heard)) / len(" ".join(truths).split())
-        gaps = f"{100 * np.mean([_speaking(x, options) for _, x in background]):.1f}" if "ms" in label else ""
-        rows.append([label, f"{100 * errors:.1f}", gaps])
-    publish("isolating", ["", "Word errors, %", "Frames of the gaps taken for speech, %"], rows)
+        frames = _misjudged(background, options) if "ms" in label else ["", ""]
+        rows.append([label, f"{100 * errors:.1f}", *frames])
+    publish("isolating", ["", "Word errors, %", "Gaps taken for speech, %", "Speech missed, %"], rows)
 
 
 def _against_others(scenes, owners, clean):
@@ -103,11 +103,17 @@ def _turns(x):
     return " ".join(transcript(TINY, half) for half in np.split(x, [88000]))
 
 
-def _speaking(x, options):
-    """Whether `speech_probability` is over a half, for each 10 ms of the gap."""
-    stream = voxsift.Stream(16000, **options)
-    heard = [(stream.process(block), stream.speech_probability)[1] for block in x.reshape(-1, 160)]
-    return np.greater(heard[_GAP.start // 160 : _GAP.stop // 160], 0.5)
+def _misjudged(clips, options):
+    """In how many of the gaps' frames `speech_probability` is over a half, and in how many of the main talker's not."""
+    alarms, misses = [], []
+    for main, x in clips:
+        stream, power = voxsift.Stream(16000, **options), np.square(main).reshape(-1, 160).mean(axis=1)
+        speaking = np.array(
+            [(stream.process(block), stream.speech_probability > 0.5)[1] for block in x.reshape(-1, 160)]
+        )
+        alarms.extend(speaking[_GAP.start // 160 : _GAP.stop // 160])
+        misses.extend(~speaking[power > 0.03 * power.mean()])
+    return [f"{100 * np.mean(frames):.1f}" for frames in (alarms, misses)]
 
 
 def _presses(voice, noisy, clean):

@@ -44,7 +44,7 @@ def test_a_far_talker_stays_down_while_the_near_one_is_silent_for_half_a_minute(
     for near, far in interviews:
         x = np.r_[near[:64000], np.zeros(30 * 16000)] + np.resize(far, 34 * 16000)
         changes.append(change_db(voxsift.enhance(x, 16000, isolate=True, latency_ms=latency_ms)[-80000:], x[-80000:]))
-    reaches(-np.median(changes), 12, so_far=12 if latency_ms else 10)
+    assert np.median(changes) < -12
 
 
 @pytest.mark.parametrize("name", ["guided", "dereverb", "files"])
@@ -83,7 +83,7 @@ def test_speech_probability_means_the_kept_talker(interviews):
         return np.greater(heard, 0.5).repeat(160)
 
     alone, together = (np.array([speaking(near + far, on) for near, far in interviews]) for on in (True, False))
-    assert alone[:, GAP].mean() < 0.15 < 0.5 < min(alone[:, :64000].mean(), together[:, GAP].mean())
+    assert alone[:, GAP].mean() < 0.05 < 0.5 < min(alone[:, :64000].mean(), together[:, GAP].mean())
 
 
 @each_model

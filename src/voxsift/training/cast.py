@@ -90,7 +90,8 @@ def isolated(cast: Cast) -> Voices:
     level = cast.between(start)
     if length > 20 * RATE or random.random() < 0.75:  # the main talker listens for a while
         pause = start + random.uniform(1.5 * RATE, min(0.6 * length, 6 * RATE))
-        level *= 1 - cast.between(pause, pause + length * random.uniform(0.15, 0.85 if length > 20 * RATE else 0.45))
+        share = random.uniform(0.5, 0.9) if length > 20 * RATE else random.uniform(0.15, 0.45)
+        level *= 1 - cast.between(pause, pause + share * length)
     if random.random() < 0.28:  # or turns away
         level *= 1 - cast.between(random.uniform(0.3, 0.8) * length) * (1 - gain(-random.uniform(4, 13)))
     if profiled and random.random() < 0.12:  # they never speak

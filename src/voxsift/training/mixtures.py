@@ -44,7 +44,7 @@ class Mixer:
         manner = str(random.choice(list(_MANNERS), p=list(_MANNERS.values())))
         seconds = random.choice([2, 2, 2, 2, 3, 3, 3, 4, 5, 7, 12] if manner == "speech" else [4, 6, 8, 9])
         if isolate:
-            seconds = 40 if random.random() < 0.03 else random.choice([4, 6, 8, 8, 10, 12])
+            seconds = 40 if random.random() < 0.08 else random.choice([4, 6, 8, 8, 10, 12])
         length = RATE * self._chunk_seconds * int(-(-(seconds + dereverb) // self._chunk_seconds))
         cast = Cast(random, sources, length, manner, dereverb)
         clean, others, profiled = isolated(cast) if isolate else together(cast)
