@@ -47,8 +47,9 @@ def stirred(shape):
         (Shape(24, directions="FBF"), None, True),
     ],
 )
-def test_the_product_equals_what_is_trained(shape, latency_ms, modes, tmp_path):
+def test_the_product_equals_what_is_trained(shape, latency_ms, modes, tmp_path, monkeypatch):
     """From samples to samples, with hum to subtract, and with the room stage where it is asked for."""
+    monkeypatch.setattr("voxsift.methods.guided.files._REHEARSAL", 0)  # training hears an opening once
     network, (clean, noisy) = stirred(shape), noisy_speech(16000, 9)
     general = {"ar": learn_voice_arrays([clean])["ar"]}
     (tmp_path / "w").write_bytes(serialised(network.export() | general | {"isolates": np.ones(1, bool)}))
